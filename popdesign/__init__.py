@@ -1,0 +1,1 @@
+"""Design of population studies by exact and first-order Fisher information."""

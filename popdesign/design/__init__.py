@@ -1,0 +1,1 @@
+"""Criteria, ranking, search, sample size and sensitivity."""

@@ -1,0 +1,1 @@
+"""Objectives, fitting and simulate-and-refit."""

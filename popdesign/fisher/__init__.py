@@ -1,0 +1,1 @@
+"""First-order and exact information, its errors and its directions."""

@@ -1,0 +1,1 @@
+"""Model text to a checked expression tree."""

@@ -1,0 +1,1 @@
+"""Trees to compiled predictions and derivatives."""

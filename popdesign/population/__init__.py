@@ -1,0 +1,1 @@
+"""Densities, scores, conditional modes and integration rules."""

@@ -1,0 +1,1 @@
+"""Errors, compilation, the disk cache, seeds and threads."""

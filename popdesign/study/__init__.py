@@ -1,0 +1,1 @@
+"""Immutable, validated study values and their files."""
