@@ -15,6 +15,7 @@ DOSES = 100_000
 SEGMENTS = 1_000
 ARMS = 1_000
 SUBSETS = 5_000_000
+SUBSET_TIMES = 40_000_000
 
 
 def at_most(limit: int, count: float, what: str, remedy: str) -> None:

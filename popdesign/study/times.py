@@ -10,7 +10,7 @@ from popdesign.runtime.errors import StudyError
 from popdesign.study import values as check
 from popdesign.study.values import Value
 
-TIME_TOLERANCE = 1e-12  # relative: covers rounding in sums and products, and no real difference
+TIME_TOLERANCE = 1e-10  # relative: covers rounding in sums and products, and no real difference
 
 
 def just_after(time: float) -> float:

@@ -59,7 +59,7 @@ class Value:
 
     def __getstate__(self) -> dict[str, Any]:
         """Only fields travel: what was cached on a value may hold compiled code."""
-        return {key: self.__dict__[key] for key in keys_of(type(self))}
+        return {key: self.__dict__[key] for key in keys_of(type(self))}  # type: ignore[arg-type]
 
 
 @cache

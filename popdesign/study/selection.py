@@ -1,0 +1,72 @@
+"""The subjects of a population table that meet its `where`."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from popdesign.language.evaluate import evaluate
+from popdesign.language.expressions import IDENTIFIER
+from popdesign.language.parser import free_names, parse_expression
+from popdesign.runtime.errors import StudyError
+from popdesign.study import values as check
+from popdesign.study.tables import Table, read_table, refuse_first, source_name
+
+_TEXT_TEST = re.compile(rf"""({IDENTIFIER})\s*([=!]=)\s*(?:'([^']*)'|"([^"]*)")""")
+_REMEDY = "Name a column of the table."
+
+
+def selected_columns(source: Any, where: Any) -> dict[str, np.ndarray]:
+    """The columns of numbers in the rows that meet `where`, with NaN for each other cell."""
+    if isinstance(source, Mapping):
+        source = pd.DataFrame(dict(source))
+    return check.within(source_name(source), _selected_columns, source, where)
+
+
+def _selected_columns(source: Any, where: Any) -> dict[str, np.ndarray]:
+    table = read_table(source, re.compile(IDENTIFIER).fullmatch)
+    refuse_first(table.overlong_rows() | table.summary_rows())
+    if where is not None:
+        table = table.rows(check.within("where", _meets, table, where))
+        if not len(table):
+            raise StudyError(f"No subject meets where = {check.shown(where)}. Widen it.")
+    columns = {}
+    for name in filter(None, table.header):
+        values, problems = table.parsed(table.require(name, _REMEDY))
+        if not np.isnan(values).all():
+            refuse_first({row: why for row, why in problems.items() if "could be" in why})
+            columns[re.split(r"\s*[(\[]", name)[0]] = values
+    return columns
+
+
+def _meets(table: Table, where: Any) -> np.ndarray:
+    if isinstance(where, Mapping):
+        tests = [_matches(table, check.text(name, "A key"), want) for name, want in where.items()]
+        return np.logical_and.reduce([np.ones(len(table), bool), *tests])
+    values: dict[str, np.ndarray] = {}
+
+    def named_test(test: re.Match[str]) -> str:
+        name = f"_text_test_{len(values)}"
+        values[name] = _matches(table, test[1], test[3] or test[4] or "") == (test[2] == "==")
+        return name
+
+    condition = _TEXT_TEST.sub(named_test, check.text(where, "where"))
+    tree = parse_expression(condition, "the condition")
+    for name in free_names(tree):
+        if name not in values:
+            values[name] = table.numbers(table.require(name, _REMEDY))
+    return np.broadcast_to(np.abs(evaluate(tree, values)) > 0, len(table))
+
+
+def _matches(table: Table, name: str, wanted: Any) -> np.ndarray:
+    """Where a column equals a text or a number, or lies in a closed range `[low, high]`."""
+    column = table.require(name, _REMEDY)
+    if isinstance(wanted, str):
+        return table.labels(column).to_numpy(zero_copy_only=False) == wanted
+    ends = check.numbers(wanted if isinstance(wanted, list | tuple) else [wanted, wanted], name)
+    if len(ends) != 2:
+        raise StudyError(f"{name} = {check.shown(wanted)} is not a range. Write [low, high].")
+    values = table.numbers(column)
+    return (ends[0] <= values) & (values <= ends[1])
