@@ -60,9 +60,15 @@ class Study(Value):
         return parse_model(self.model)
 
     @cached_property
+    def uses_time(self) -> bool:
+        """Whether the equations mention `t`."""
+        return TIME in model_inputs(self.equations)
+
+    @property
     def static(self) -> bool:
-        """Whether the model has neither `t` nor states."""
-        return not self.equations.rates and TIME not in model_inputs(self.equations)
+        """Whether the model has no `t`, no states and no time to an event."""
+        timed = any(o.distribution == "time_to_event" for o in self.observations.values())
+        return not (self.equations.rates or self.uses_time or timed)
 
     @cached_property
     def defined_names(self) -> Mapping[str, None]:
