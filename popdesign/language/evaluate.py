@@ -1,6 +1,6 @@
-"""The value of an expression in NumPy, for selecting table rows and for writing doses out."""
+"""The value of an expression in NumPy, for work that does not repay compiling."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -40,11 +40,19 @@ def evaluate(
     variables: Mapping[str, Expression] | None = None,
 ) -> np.ndarray:
     """The value of `expression`. Whatever depends on a name missing from `values` is NaN."""
+    return evaluate_all([expression], values, variables or {})[0]
+
+
+def evaluate_all(
+    expressions: Iterable[Expression],
+    values: Mapping[str, Any],
+    variables: Mapping[str, Expression],
+) -> list[np.ndarray]:
     known = dict(values)
     with np.errstate(all="ignore"):
-        for name, tree in (variables or {}).items():
+        for name, tree in variables.items():
             known[name] = _value(tree, known)
-        return _value(expression, known)
+        return [_value(expression, known) for expression in expressions]
 
 
 def _value(node: Expression, known: Mapping[str, Any]) -> np.ndarray:

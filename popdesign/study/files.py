@@ -45,11 +45,11 @@ def save(study: Study, path: FilePath) -> None:
     write_text(dumps(study), path)
 
 
-def read_text(path: FilePath) -> str:
+def read_text(path: FilePath, errors: str = "strict") -> str:
     try:
         size = Path(path).stat().st_size
         limits.at_most(limits.STUDY_FILE_BYTES, size, "bytes", "Is it the right file?")
-        return Path(path).read_text(encoding="utf-8-sig")
+        return Path(path).read_text(encoding="utf-8-sig", errors=errors)
     except OSError as error:
         raise StudyError(f"Cannot read it: {error.strerror}. Check the path.") from None
     except UnicodeError:
