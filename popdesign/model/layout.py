@@ -1,0 +1,94 @@
+"""The memory that generated programs and the kernels around them share.
+
+A solver is a header followed by its frame, an array of packs. The frame is split into groups of
+slots. Each sample also has a row of packs of its own.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from popdesign.study.times import TIME_TOLERANCE
+
+# Slots at the start of every frame.
+ACTIVE, NOW, SWITCHED, SHIFT, AMOUNT, DURATION, STEP, STIFF, FAILED_AT, FAILURE = range(10)
+CONTROL_SLOTS = 10
+
+# Slots at the start of every row. Programs keep what they like after them.
+TIME, OBSERVED, PRESENT, UNIFORM = range(4)
+ROW_SLOTS = 4
+
+# What FAILURE can hold.
+STEP_TOO_SMALL, TOO_MANY_STEPS, NO_STEADY_STATE, TOO_MANY_PENDING = range(1, 5)
+PENDING_LIMIT = 256
+
+DOSE, SEGMENT, RESET, REPEAT, STEADY, END = range(6)
+EVENT = np.dtype(
+    [
+        ("time", "f8"),
+        ("key", "f8"),  # the time, moved a little to settle ties with samples
+        ("action", "i8"),
+        ("index", "i8"),  # kind of dose, segment, or how many of the next doses are repeated
+        ("amount", "f8"),  # or the number of repeats
+        ("duration", "f8"),  # or the rate, or the interval of repeats
+    ]
+)
+ROW = np.dtype(
+    [
+        ("time", "f8"),
+        ("side", "f8"),  # -1 before a dose at the same time, +1 after it
+        ("observation", "i8"),
+        ("restarts", "i8"),  # its time is an outcome, so it is solved apart from the others
+    ]
+)
+ROUTE = np.dtype([(name, "i8") for name in ("program", "first", "count", "lagged", "infused")])
+SAME_TIME, LEAST_TIME = TIME_TOLERANCE, 1e-200
+
+_PROGRAMS = ("setup", "initial", "switches", "closed_form", "slopes", "factor", "solve")
+_ROUTINES = ("run", "stepper", "repeater")
+GROUPS = (
+    *("input", "covariate", "state", "slope", "elapsed", "delay", "span", "increment"),
+    *("crossing", "total", "memory", "hoisted", "factored"),
+    *("now", "peak", "before", "change", "sum", "work", "pending", "segments", "rows"),
+)
+_COUNTS = (
+    *(
+        "inputs",
+        "scores",
+        "covariates",
+        "states",
+        "settling",
+        "dynamic",
+        "clocked",
+        "timeless_doses",
+        "time_parts",
+        "crossings",
+    ),
+    *("totals", "cleared", "row_size", "pending_size", "observations", "taylor_terms", "linear"),
+)
+_TABLES = ("routes", "readouts", "value_of", "column_starts", "column_rows", "in_cycle")
+_BINDING = (
+    "frame",
+    "events",
+    "event_count",
+    "samples",
+    "row_count",
+    "segment_count",
+    "readout",
+    "event",
+)
+SOLVER = np.dtype(
+    [(f"{name}_program", "i8") for name in _PROGRAMS]
+    + [(f"{name}_at", "i8") for name in GROUPS]
+    + [(name, "i8") for name in (*_ROUTINES, *_COUNTS, *_TABLES, *_BINDING)]
+    + [("pending_count", "i8"), ("timeless", "i8"), ("tolerance", "f8"), ("longest_step", "f8")]
+)
+Solver = Any  # a record of dtype SOLVER
+
+
+class Record(NamedTuple):
+    """One subject's course: an arm of a design, or a subject of a data set."""
+
+    events: np.ndarray  # EVENT, by key, ending with END
+    rows: np.ndarray  # ROW, by time
+    covariates: np.ndarray  # (segments, covariates + 1), the last column being the occasion

@@ -1,0 +1,107 @@
+"""The project's Numba decorators, and calls to compiled code by address."""
+
+import logging
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.core import caching, compiler, serialize, types
+from numba.extending import intrinsic
+
+from popdesign.runtime import cache
+from popdesign.runtime.cache import digest, source_digest
+
+# Reassociation is left off: with it, tests for NaN are optimised away.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+log = logging.getLogger("popdesign.compile")
+
+
+class _DiskCache(caching.NullCache):
+    """Keeps one function's machine code in the project's cache."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def _key(self, signature: Any, codegen: Any) -> str:
+        function = self._function
+        platform = (sys.version, numba.__version__, codegen.magic_tuple())
+        source = source_digest(function.__module__)
+        return digest(function.__qualname__, source, str(signature), platform)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        stored = cache.read(self._key(signature, context.codegen()))
+        if stored is None:
+            log.info("compiling %s", self._function.__qualname__)
+            return None
+        context.refresh()
+        return compiler.CompileResult._rebuild(context, *stored)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        cache.write(self._key(signature, result.codegen), serialize.dumps(result._reduce()))
+
+
+def _cached(function: Callable[..., Any], **options: Any) -> Any:
+    dispatcher = numba.njit(**_OPTIONS, **options)(function)
+    dispatcher._cache = _DiskCache(function)
+    return dispatcher
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """A compiled function that Python calls. It may allocate, and is cached on disk."""
+    return _cached(function, no_cfunc_wrapper=True, _nrt=True)
+
+
+def routine(function: Callable[..., Any]) -> Any:
+    """A compiled function of one record, which other kernels reach through `address_of`."""
+    return _cached(function, _nrt=False)
+
+
+def _part(function: Callable[..., Any], **options: Any) -> Any:
+    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(**_OPTIONS, **wrappers, **options)(function)
+
+
+def step(function: Callable[..., Any]) -> Any:
+    """A part of a kernel. It cannot allocate, so it pays for no reference counts."""
+    return _part(function, _nrt=False, forceinline=False)
+
+
+def allocating(function: Callable[..., Any]) -> Any:
+    """A part of a kernel that makes its arrays. It is pasted in: a return would copy records."""
+    return _part(function, _nrt=True, inline="always")
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A `step` that is too hot to be a call."""
+    return _part(function, _nrt=False, forceinline=True)
+
+
+def accessor(function: Callable[..., Any]) -> Any:
+    """Returns a view of memory that it does not own, which Numba allows only with counting on."""
+    return _part(function, _nrt=True, forceinline=True)
+
+
+def address_of(dispatcher: Any, record: Any) -> int:
+    """Where a `routine` that takes a record of this dtype starts."""
+    arguments = (numba.from_dtype(record),)
+    dispatcher.compile(arguments)
+    result = dispatcher.overloads[arguments]
+    return result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name)
+
+
+def call_address(builder: Any, address: Any, arguments: list[Any], result: Any) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(builder.inttoptr(address, signature.as_pointer()), arguments)
+
+
+@intrinsic
+def call_routine(_typing: Any, address: Any, record: Any) -> Any:
+    """Call a `routine`. Going by address keeps it out of the caller's compilation."""
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        call_address(builder, values[0], [values[1]], ir.VoidType())
+        return context.get_dummy_value()
+
+    return types.none(types.int64, record), generate

@@ -1,0 +1,1 @@
+"""Speed targets. Each module has `measurements()`, which yields one Measurement for each job."""
