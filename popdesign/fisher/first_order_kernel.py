@@ -1,0 +1,237 @@
+"""First-order information of one subject, for eight cases at a time.
+
+Each sample is divided by its residual SD, which keeps V = J Ω J' + R well scaled.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from popdesign.model.frame import bind, inputs, rows, run, samples_at
+from popdesign.model.layout import PRESENT, TIME, Record, Solver
+from popdesign.population.cases import Cases, load_case
+from popdesign.population.readouts import GRADIENTS, MEAN, SD, SHARE
+from popdesign.runtime.jit import allocating, inlined, kernel, step
+from popdesign.runtime.linear import clear, dot, invert, multiply
+from popdesign.runtime.packs import (
+    LANES,
+    Pack,
+    Packs,
+    any_lane,
+    as_packs,
+    exp,
+    is_finite,
+    log,
+    splat,
+    sqrt,
+    where,
+)
+
+
+class Linearisation(NamedTuple):
+    """See `Population`. `moving` lists the quantities that change V; `located`, the mean."""
+
+    covariance: np.ndarray
+    shifts: np.ndarray
+    spreads: np.ndarray
+    moving: np.ndarray
+    located: np.ndarray
+    correlations: np.ndarray  # each observation's autocorrelation among the inputs, or -1
+    second_order: bool
+
+
+class _Work(NamedTuple):
+    scales: Packs  # of each sample: sqrt(share) / SD
+    shares: Packs  # sqrt(share)
+    slopes: Packs  # (samples,), one after another
+    solved: Packs
+    jacobian: Packs  # (random, samples)
+    solved_jacobian: Packs
+    residual: Packs  # (samples, samples)
+    inverse: Packs
+    scratch: Packs
+    changes: Packs  # (moving, samples, samples): V^-1 dV
+    means: Packs  # (located, samples)
+
+
+@allocating
+def _new_work(model: Linearisation, samples: int) -> _Work:
+    vectors = as_packs(np.empty((4 + len(model.located), samples, LANES)))
+    jacobians = as_packs(np.empty((2, len(model.covariance), samples, LANES)))
+    squares = as_packs(np.empty((4 + len(model.moving), samples, samples, LANES)))
+    return _Work(
+        vectors[0], vectors[1], vectors[2], vectors[3], jacobians[0], jacobians[1],
+        squares[0], squares[1], squares[2], squares[3:], vectors[4:],
+    )  # fmt: skip
+
+
+@inlined
+def _along(solver: Solver, direction: np.ndarray, first: int, scales: Packs, slopes: Packs) -> None:
+    """Each sample's derivative in a direction of the inputs, from the gradient at slot `first`."""
+    table = rows(solver)
+    for j in range(len(table)):
+        slopes[j] = 0.0
+    for k in range(len(direction)):
+        if direction[k] != 0:
+            for j in range(len(table)):
+                slopes[j] += direction[k] * table[j, first + k]
+    for j in range(len(table)):
+        slopes[j] = where(scales[j] != 0.0, slopes[j] * scales[j], 0.0)
+
+
+@inlined
+def _scale_samples(solver: Solver, work: _Work) -> None:
+    """A sample that is absent, or certain, gets the scale 0. A failed one gets NaN."""
+    table = rows(solver)
+    for j in range(len(table)):
+        counts = table[j, PRESENT] & (table[j, SD] != 0.0)
+        work.shares[j] = where(counts, sqrt(table[j, SHARE]) + 0.0 * table[j, MEAN], 0.0)
+        work.scales[j] = where(counts, work.shares[j] / table[j, SD], 0.0)
+        for q in range(len(work.jacobian)):
+            work.jacobian[q, j] = where(counts, table[j, GRADIENTS + q] * work.scales[j], 0.0)
+
+
+@step
+def _correlate(solver: Solver, model: Linearisation, work: _Work) -> bool:
+    """Fills in the residuals' correlations. Returns whether there are any."""
+    samples, table, found = samples_at(solver.samples, solver.row_count), rows(solver), False
+    for i in range(len(samples)):
+        source = model.correlations[samples[i].observation]
+        for j in range(i):
+            value = splat(0.0)
+            if source >= 0 and samples[j].observation == samples[i].observation:
+                apart, found = abs(table[i, TIME] - table[j, TIME]), True
+                value = exp(apart * log(inputs(solver)[source])) * work.shares[i] * work.shares[j]
+            work.residual[i, j] = work.residual[j, i] = value
+        work.residual[i, i] = 1.0
+    return found
+
+
+@inlined
+def _invert_covariance(model: Linearisation, work: _Work, covariance: Packs) -> None:
+    jacobian, weighted, size = work.jacobian, work.slopes, len(covariance)
+    for i in range(size):
+        for j in range(i + 1):
+            covariance[i, j] = work.residual[i, j]
+    for q in range(len(jacobian)):
+        for i in range(size):
+            weighted[i] = dot(model.covariance[q], jacobian[:, i])
+        for i in range(size):
+            for j in range(i + 1):
+                covariance[i, j] += weighted[i] * jacobian[q, j]
+    invert(covariance, work.inverse, work.scratch)
+    for q in range(len(jacobian)):
+        multiply(work.inverse, jacobian[q], work.solved_jacobian[q])
+
+
+@inlined
+def _add_product(change: Packs, left: Packs, right: Packs, weight: float) -> None:
+    for i in range(len(left)):
+        weighted = weight * left[i]
+        for j in range(len(right)):
+            change[i, j] += weighted * right[j]
+
+
+@step
+def _add_curvature(
+    solver: Solver, model: Linearisation, work: _Work, a: int, change: Packs
+) -> None:
+    """The part of V^-1 dV that comes from the change of J."""
+    for q in range(len(work.jacobian)):
+        _along(
+            solver, model.shifts[a], GRADIENTS + (2 + q) * solver.scores, work.scales, work.slopes
+        )
+        multiply(work.inverse, work.slopes, work.solved)
+        for r in range(len(work.jacobian)):
+            if model.covariance[q, r] != 0:
+                _add_product(change, work.solved, work.jacobian[r], model.covariance[q, r])
+                _add_product(change, work.solved_jacobian[r], work.slopes, model.covariance[q, r])
+
+
+@step
+def _add_correlated(
+    solver: Solver, model: Linearisation, work: _Work, a: int, change: Packs
+) -> None:
+    """The part from off the diagonal of R. `slopes` holds the derivatives of the log SDs."""
+    samples, table = samples_at(solver.samples, solver.row_count), rows(solver)
+    for j in range(len(samples)):
+        source, rate = model.correlations[samples[j].observation], splat(0.0)
+        if 0 <= source < solver.scores:
+            rate = model.shifts[a, source] / inputs(solver)[source]
+        for k in range(len(samples)):
+            if k != j and any_lane(work.residual[k, j]):
+                slope = (
+                    work.slopes[k] + work.slopes[j] + rate * abs(table[k, TIME] - table[j, TIME])
+                )
+                for i in range(len(samples)):
+                    change[i, j] += work.inverse[i, k] * (work.residual[k, j] * slope)
+
+
+@inlined
+def _change(
+    solver: Solver, model: Linearisation, work: _Work, a: int, change: Packs, correlated: bool
+) -> None:
+    _along(solver, model.shifts[a], GRADIENTS + solver.scores, work.shares, work.slopes)
+    for i in range(len(change)):
+        for j in range(len(change)):
+            change[i, j] = 2.0 * work.inverse[i, j] * work.slopes[j]
+    if correlated:
+        _add_correlated(solver, model, work, a, change)
+    for q in range(len(work.jacobian)):
+        for r in range(len(work.jacobian)):
+            if model.spreads[a, q, r] != 0:
+                _add_product(
+                    change, work.solved_jacobian[q], work.jacobian[r], model.spreads[a, q, r]
+                )
+
+
+@inlined
+def _half_trace(left: Packs, right: Packs) -> Pack:
+    total = splat(0.0)
+    for i in range(len(left)):
+        total += dot(left[i], right[:, i])
+    return 0.5 * total
+
+
+@step
+def _add_terms(
+    solver: Solver, model: Linearisation, work: _Work, means: Packs, spreads: Packs
+) -> None:
+    _scale_samples(solver, work)
+    correlated = _correlate(solver, model, work)
+    _invert_covariance(model, work, work.changes[0])
+    for i, a in enumerate(model.located):
+        _along(solver, model.shifts[a], GRADIENTS, work.scales, work.means[i])
+        multiply(work.inverse, work.means[i], work.solved)
+        for j, b in enumerate(model.located[: i + 1]):
+            means[a, b] = means[b, a] = means[a, b] + dot(work.solved, work.means[j])
+    for i, a in enumerate(model.moving):
+        _change(solver, model, work, a, work.changes[i], correlated)
+        if model.second_order and i < len(model.located):
+            _add_curvature(solver, model, work, a, work.changes[i])
+        for j, b in enumerate(model.moving[: i + 1]):
+            spreads[a, b] = spreads[b, a] = spreads[a, b] + _half_trace(
+                work.changes[i], work.changes[j]
+            )
+
+
+@kernel
+def first_order_terms(
+    solver: Solver, record: Record, model: Linearisation, cases: Cases, terms: np.ndarray
+) -> bool:
+    """Fills (packs, 2, p, p, LANES) with the mean and covariance terms, or (packs, 1, ...) with their sum.
+
+    Returns whether any case failed.
+    """
+    bind(solver, record)
+    work, found = _new_work(model, len(record.rows)), as_packs(terms)
+    check = splat(0.0)
+    for pack in range(len(found)):
+        load_case(solver, cases, pack)
+        run(solver, 0)
+        for part in range(found.shape[1]):
+            clear(found[pack, part])
+        _add_terms(solver, model, work, found[pack, 0], found[pack, found.shape[1] - 1])
+        for a in range(found.shape[2]):
+            check += found[pack, 0, a, a] + found[pack, found.shape[1] - 1, a, a]
+    return any_lane(~is_finite(check))

@@ -1,0 +1,143 @@
+"""Where to put one subject's nodes: a mixture of heavy-tailed components, each with a lattice.
+
+A component maps independent Student t variables with 2 degrees of freedom through a triangular
+matrix. Every lane holds the same numbers, since the lanes are the nodes.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from popdesign.runtime.draws import uniform
+from popdesign.runtime.jit import allocating, inlined, step
+from popdesign.runtime.linear import dot, factorise
+from popdesign.runtime.packs import (
+    LANES,
+    Pack,
+    Packs,
+    any_lane,
+    as_packs,
+    floor,
+    is_finite,
+    lane,
+    lane_numbers,
+    maximum,
+    splat,
+    sqrt,
+)
+
+MOST_COMPONENTS = 10
+
+
+class Proposal(NamedTuple):
+    means: Packs
+    roots: Packs
+    inverse_roots: Packs
+    shifts: Packs
+    heights: np.ndarray  # the determinant of each inverse root
+    levels: np.ndarray  # of each lattice
+    count: np.ndarray  # of components
+    generators: np.ndarray
+
+
+@allocating
+def new_proposal(random: int, generators: np.ndarray) -> Proposal:
+    vectors = as_packs(np.empty((2, MOST_COMPONENTS, random, LANES)))
+    matrices = as_packs(np.empty((2, MOST_COMPONENTS, random, random, LANES)))
+    integers, heights = np.zeros(MOST_COMPONENTS + 1, np.int64), np.empty(MOST_COMPONENTS)
+    return Proposal(
+        vectors[0],
+        matrices[0],
+        matrices[1],
+        vectors[1],
+        heights,
+        integers[1:],
+        integers,
+        generators,
+    )
+
+
+@step
+def shape_component(proposal: Proposal, component: int, covariance: Packs) -> None:
+    """Gives it this spread about the mean it has, or the prior's if the spread is unusable."""
+    root, inverse = proposal.roots[component], proposal.inverse_roots[component]
+    factorise(covariance, root, inverse)
+    height = splat(1.0)
+    for i in range(len(root)):
+        height *= inverse[i, i]
+    if not any_lane(is_finite(height)):
+        height = splat(1.0)
+        for i in range(len(root)):
+            for j in range(len(root)):
+                root[i, j] = inverse[i, j] = i == j
+    proposal.heights[component] = lane(height, 0)
+
+
+@inlined
+def standardised(proposal: Proposal, component: int, position: Packs, axis: int) -> Pack:
+    total = splat(0.0)
+    for j in range(axis + 1):
+        offset = position[j] - proposal.means[component, j]
+        total += proposal.inverse_roots[component, axis, j] * offset
+    return total
+
+
+@inlined
+def component_density(proposal: Proposal, component: int, position: Packs) -> Pack:
+    """Times the number of its nodes."""
+    product = splat(1.0)
+    for axis in range(len(position)):
+        t = standardised(proposal, component, position, axis)
+        product *= 2.0 + t * t
+    nodes = LANES << proposal.levels[component]
+    return nodes * proposal.heights[component] / (product * sqrt(product))
+
+
+@inlined
+def node_density(proposal: Proposal, position: Packs) -> Pack:
+    total = splat(0.0)
+    for component in range(proposal.count[0]):
+        total += component_density(proposal, component, position)
+    return total
+
+
+@inlined
+def map_point(proposal: Proposal, component: int, point: Packs) -> None:
+    for i in range(len(point) - 1, -1, -1):
+        point[i] = proposal.means[component, i] + dot(proposal.roots[component, i, : i + 1], point)
+
+
+@inlined
+def lattice_point(proposal: Proposal, component: int, pack: int, point: Packs) -> None:
+    level = proposal.levels[component]
+    shares = (lane_numbers() + pack * LANES) * (1.0 / (LANES << level))
+    for i in range(len(point)):
+        u = shares * proposal.generators[level, i] + proposal.shifts[component, i]
+        u -= floor(u)
+        point[i] = (2.0 * u - 1.0) / sqrt(maximum(2.0 * u * (1.0 - u), 1e-30))
+    map_point(proposal, component, point)
+
+
+@inlined
+def shift_at_random(proposal: Proposal, key: int) -> None:
+    size = proposal.shifts.shape[1]
+    for component in range(proposal.count[0]):
+        for i in range(size):
+            proposal.shifts[component, i] = uniform(key, component * size + i)
+
+
+@inlined
+def shift_through(proposal: Proposal, position: Packs, key: int) -> int:
+    """Makes this point the first node of one component, as if it had been drawn. Returns which."""
+    shift_at_random(proposal, key)
+    chosen = 0
+    if proposal.count[0] > 1:
+        left = uniform(key, -1) * lane(node_density(proposal, position), 0)
+        for chosen in range(proposal.count[0]):
+            left -= lane(component_density(proposal, chosen, position), 0)
+            if left <= 0:
+                break
+    for axis in range(len(position)):
+        t = standardised(proposal, chosen, position, axis)
+        proposal.shifts[chosen, axis] = 0.5 + 0.5 * t / sqrt(2.0 + t * t)
+    return chosen
