@@ -1,1 +1,36 @@
-"""Design of population studies by exact and first-order Fisher information."""
+"""Design of population studies by exact and first-order Fisher information.
+
+Each name is imported on first use, so that a command pays only for what it needs.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_MODULES = {
+    "runtime.errors": ("ModelError", "StudyError"),
+    "study.study": ("Study",),
+    "study.parameters": ("Covariance", "Parameter"),
+    "study.observations": ("Observation",),
+    "study.designs": ("Arm", "Design", "Dose", "Occasion"),
+    "study.files": ("dumps", "load", "loads", "save"),
+    "study.candidates": ("Candidates", "read_candidates", "subsets"),
+    "study.data": ("read_data", "write_data"),
+    "fisher.result": ("Information",),
+    "fisher.evaluation": ("convergence", "information"),
+    "fisher.comparison": ("Comparison", "compare"),
+    "fisher.one_subject": ("marginal",),
+    "design.ranking": ("rank",),
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'popdesign' has no attribute '{name}'")
+    value = globals()[name] = getattr(import_module(f"popdesign.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

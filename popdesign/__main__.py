@@ -1,0 +1,3 @@
+from popdesign.cli.main import main
+
+main()

@@ -1,0 +1,38 @@
+"""The `popdesign` command. Commands import what is heavy only when they run."""
+
+import os
+import sys
+
+import typer
+
+from popdesign.cli import evaluate, rank, studies
+from popdesign.cli.output import keeping_users_informed
+from popdesign.runtime.errors import StudyError
+
+BAD_INPUT = 2
+
+app = typer.Typer(
+    help="Design population studies by exact and first-order Fisher information.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for _command in (
+    evaluate.evaluate,
+    rank.rank,
+    studies.new,
+    studies.import_,
+    studies.export,
+):
+    app.command(_command.__name__.strip("_").replace("_", "-"))(_command)
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our matrices are small, and threads ours
+    try:
+        with keeping_users_informed():
+            app(prog_name="popdesign")
+    except StudyError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT)

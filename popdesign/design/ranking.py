@@ -1,0 +1,180 @@
+"""Candidate designs in order of merit."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from popdesign.design.criteria import Criterion, criterion_of
+from popdesign.design.race import Runner, race
+from popdesign.design.schedules import first_order_columns
+from popdesign.fisher.comparison import checked_thresholds
+from popdesign.fisher.directions import Thresholds, find_directions
+from popdesign.fisher.evaluation import check_method
+from popdesign.fisher.exact import DEFAULT_TOLERANCE, check_accuracy
+from popdesign.fisher.first_order import FIRST_ORDER, has_first_order
+from popdesign.fisher.precision import Precision
+from popdesign.population.prior import Population
+from popdesign.population.trial import population_of
+from popdesign.study import values as check
+from popdesign.study.candidate_set import Candidates
+from popdesign.study.candidates import as_candidates
+from popdesign.study.study import Study
+
+_EQUAL = 1e-9  # relative: first-order values that differ by rounding alone
+
+
+def _places(values: np.ndarray) -> np.ndarray:
+    """Each one's rank from 1, equal values sharing the better one."""
+    order = np.argsort(-values)
+    ordered = values[order]
+    falls = np.append(True, ordered[1:] < ordered[:-1] * (1 - _EQUAL))
+    places = np.empty(len(values), np.int64)
+    places[order] = np.maximum.accumulate(np.where(falls, np.arange(1, len(values) + 1), 0))
+    return places
+
+
+def _exact_places(runners: list[Runner], order: np.ndarray, tolerance: float) -> np.ndarray:
+    """A candidate shares the rank of the one above while their group's best is not surely ahead."""
+    places, head = np.empty(len(order), np.int64), 0
+    for position, row in enumerate(order):
+        best, own = runners[order[head]].score, runners[row].score
+        if best.lead_over(own) > 0 and own.value < best.value * (1 - tolerance):
+            head = position
+        places[row] = head + 1
+    return places
+
+
+def _times(times: np.ndarray) -> np.ndarray:
+    schedules = list(zip(*times.T.tolist(), strict=True))
+    counts = (~np.isnan(times)).sum(1)
+    for row in np.flatnonzero(counts < times.shape[1]).tolist():
+        schedules[row] = schedules[row][: counts[row]]
+    return np.fromiter(schedules, object, len(schedules))
+
+
+def _table(
+    candidates: Candidates,
+    population: Population,
+    figures: np.ndarray,
+    order: np.ndarray,
+    more: Mapping[str, Any],
+) -> pd.DataFrame:
+    """`figures` has a row for each candidate: its criterion, its D-criterion, then its SEs."""
+    figures = np.ascontiguousarray(figures[order].T)
+    columns = {
+        "candidate": candidates.names[order],
+        "times": _times(candidates.times[order]),
+        "criterion": figures[0],
+        "d_criterion": figures[1],
+        "efficiency": figures[0] / (figures[0, 0] or np.nan),
+        **{name: np.asarray(column)[order] for name, column in more.items()},
+    }
+    rses = population.relative(figures[2:].T).T
+    columns |= {f"rse({name})": rse for name, rse in zip(population.names, rses, strict=True)}
+    return pd.DataFrame(columns, copy=False)
+
+
+def _by_first_order(
+    study: Study, candidates: Candidates, method: str, criterion: Criterion, seed: int
+) -> pd.DataFrame:
+    def figures(precision: Precision) -> np.ndarray:
+        return np.column_stack([criterion(precision), precision.d_criterion, precision.se])
+
+    found = first_order_columns(study, candidates, method, figures, seed)
+    places = _places(np.ascontiguousarray(found[:, 0]))
+    order = np.argsort(places * len(places) + np.arange(len(places)))
+    return _table(candidates, population_of(study), found, order, {"rank": places})
+
+
+def _flags(
+    runner: Runner, matrices: Mapping[str, np.ndarray], population: Population, limits: Thresholds
+) -> dict[str, Any]:
+    found = find_directions(runner.bracket, matrices, population.units, limits)
+    weak = [d for d in found if d.kind == "eigenvector" and d.se_exact > limits.weak]
+    words = [f"weak: {population.names[np.abs(d.loadings).argmax()]}" for d in weak[:1]]
+    words += ["singular"] * (runner.score.d_criterion == 0)
+    differing = dict.fromkeys(d.method for d in found if d.disagrees)
+    flags = "; ".join([*words, *(f"{method} disagrees" for method in differing)])
+    return {"weak": any(d.weak for d in found), "disagrees": bool(differing), "flags": flags}
+
+
+def _by_exact(
+    study: Study,
+    candidates: Candidates,
+    criterion: Criterion,
+    accuracy: tuple[float, float],
+    seed: int,
+    top: int,
+    limits: Thresholds,
+) -> pd.DataFrame:
+    population = population_of(study)
+    methods = FIRST_ORDER if has_first_order(study) else ()
+    matrices = {
+        m: first_order_columns(study, candidates, m, lambda p: p.matrices, seed) for m in methods
+    }
+    values = {method: criterion(Precision.of(stack)) for method, stack in matrices.items()}
+    picks = {method: int(column.argmax()) for method, column in values.items() if column.any()}
+    runners = race(study, candidates, criterion, accuracy, seed, top, picks.values())
+
+    figures = np.array([[r.score.value, r.score.d_criterion, *r.score.se] for r in runners])
+    order = np.argsort(-figures[:, 0], kind="stable")
+    places = _exact_places(runners, order, accuracy[0])
+    flags = [
+        _flags(
+            runner, {method: stack[row] for method, stack in matrices.items()}, population, limits
+        )
+        for row, runner in enumerate(runners)
+    ]
+    more = {
+        "rank": places,
+        "tied": np.bincount(places)[places] > 1,
+        "d_low": figures[:, 1] * [runner.errors.low for runner in runners],
+        "d_high": figures[:, 1] * [runner.errors.high for runner in runners],
+        "converged": [runner.errors.within(accuracy[0]) for runner in runners],
+        **{f"rank_{method}": _places(column) for method, column in values.items()},
+        "picked_by": [
+            ", ".join(m for m in picks if picks[m] == row) for row in range(len(runners))
+        ],
+        **{key: [flag[key] for flag in flags] for key in flags[0]},
+    }
+    table = _table(candidates, population, figures, order, more)
+    best = figures[order[0], 0] or np.nan
+    table.attrs["picks"] = {
+        method: {
+            "candidate": candidates.names[row],
+            "loss": float(1 - figures[row, 0] / best),
+            "rank": int(places[row]),
+        }
+        for method, row in picks.items()
+    }
+    return table
+
+
+def rank(
+    study: Study,
+    candidates: Any = None,
+    method: str = "exact",
+    tolerance: float = DEFAULT_TOLERANCE,
+    seed: int = 0,
+    *,
+    criterion: str = "D",
+    top: int = 1,
+    weak: float = 0.5,
+    disagreement: float = 1.25,
+    effort: float = 1.0,
+) -> pd.DataFrame:
+    """A row for each candidate, best first; by default the study's named designs.
+
+    Under "exact", the tolerance is met for every candidate that could be among the `top`, and for
+    each first-order method's pick. `attrs["picks"]` says what those picks would really lose.
+    """
+    check_method(method)
+    check_accuracy(tolerance, effort)
+    limits, listed = checked_thresholds(weak, disagreement), as_candidates(study, candidates)
+    measure = criterion_of(study, listed.base, criterion)
+    if method != "exact":
+        return _by_first_order(study, listed, method, measure, seed)
+    top = check.counting_number(top, "top")
+    return _by_exact(study, listed, measure, (tolerance, effort), seed, top, limits)
