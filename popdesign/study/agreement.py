@@ -84,10 +84,10 @@ def _check_covariate(study: "Study", arm: Arm, name: str, columns: tuple[str, ..
         )
     if arm.population is None or name not in columns:
         raise StudyError(_unknown_name(study, arm, name))
-    if arm.population.gaps[name]:
+    if gap := arm.population.gap(name):
         raise StudyError(
-            f"population: {arm.population.gaps[name]} subject(s) have no number for '{name}'. "
-            f'Fill those cells, or leave the rows out with where = "{name} == {name}".'
+            f"population: {gap} Every subject needs a number for '{name}'. "
+            f'where = "{name} == {name}" leaves out those whose cell is empty.'
         )
 
 

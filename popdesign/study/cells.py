@@ -21,14 +21,19 @@ _GROUPED = re.compile(
 )
 
 
-def decimal_marks(cells: Iterable[str]) -> set[str]:
-    """The decimal marks of the cells that can be read in only one way."""
+def decimal_mark(cells: Iterable[str], separator: str) -> str:
+    """The mark of the cells that can be read in only one way, or "" if that leaves it open."""
     marks: set[str] = set()
+    doubtful_comma = False
     for cell in cells:
         readings = _readings(cell)
-        if len(readings) == 1:
-            marks.update(readings)
-    return marks - {""}
+        marks.update(filter(None, readings) if len(readings) == 1 else ())
+        doubtful_comma |= len(readings) == 2 and "," in cell
+    if marks:
+        return marks.pop() if len(marks) == 1 else ""
+    if separator == ";":  # which is chosen where the comma is taken
+        return "," if doubtful_comma else ""
+    return "" if doubtful_comma else "."
 
 
 def parse_number(cell: str, decimal: str) -> float:

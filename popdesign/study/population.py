@@ -32,26 +32,48 @@ class Population(Value):
             raise StudyError(
                 "The columns of table differ in length. Give each one value a subject."
             )
-        if self.file is not None or self.where is not None:
-            from popdesign.study.selection import selected_columns
-
-            source = columns if self.file is None else self.file
-            columns = check.table(selected_columns(source, self.where), "table", _column)
-        if not any(columns.values()):
-            raise StudyError("There are no subjects. Give a file with a column for each covariate.")
         self._set(table=columns)
+        if self.file is not None or self.where is not None:
+            self._read(columns if self.file is None else self.file)
+        if not any(self.table.values()):
+            raise StudyError("There are no subjects. Give a file with a column for each covariate.")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._set(**state | {"table": check.table(state["table"], "table", _column)})
+
+    def column(self, name: str) -> str | None:
+        """The column for a covariate. Case counts only where it tells two columns apart."""
+        alike = [column for column in self._gaps if column.casefold() == name.casefold()]
+        return name if name in alike else alike[0] if len(alike) == 1 else None
+
+    def gap(self, name: str) -> str | None:
+        """Why some subject has no value for a covariate, if one has none."""
+        return self._gaps[self.column(name) or name]
 
     def source(self, names: tuple[str, ...]) -> FiniteSource:
-        """The joint distribution of some columns."""
+        """The joint distribution of some covariates."""
         if names not in self._sources:
-            rows = np.array([self.table[name] for name in names]).T
+            rows = np.array([self.table[self.column(name) or name] for name in names]).T
             self._sources[names] = finite_source(names, rows, np.ones(len(rows)))
         return self._sources[names]
 
+    def _read(self, source: Any) -> None:
+        from popdesign.study.selection import selected_columns  # slow to import
+
+        columns = selected_columns(source, self.where)
+        numeric = {name: c.values for name, c in columns.items() if not np.isnan(c.values).all()}
+        self._set(
+            table=check.table(numeric, "table", _column),
+            _gaps={name: column.gap for name, column in columns.items()},
+        )
+
     @cached_property
-    def gaps(self) -> Mapping[str, int]:
-        """How many subjects have no number in each column."""
-        return {name: int(np.isnan(column).sum()) for name, column in self.table.items()}
+    def _gaps(self) -> Mapping[str, str | None]:
+        """Where a file was read, this holds the line and the cell instead."""
+        return {
+            name: f"column {name} has a nan." if np.isnan(column).any() else None
+            for name, column in self.table.items()
+        }
 
     @cached_property
     def _sources(self) -> dict[tuple[str, ...], FiniteSource]:

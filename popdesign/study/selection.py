@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,27 +18,35 @@ _TEXT_TEST = re.compile(rf"""({IDENTIFIER})\s*([=!]=)\s*(?:'([^']*)'|"([^"]*)")"
 _REMEDY = "Name a column of the table."
 
 
-def selected_columns(source: Any, where: Any) -> dict[str, np.ndarray]:
-    """The columns of numbers in the rows that meet `where`, with NaN for each other cell."""
+class Column(NamedTuple):
+    values: np.ndarray  # NaN where a cell holds no number
+    gap: str | None  # what is wrong with the first such cell
+
+
+def selected_columns(source: Any, where: Any) -> dict[str, Column]:
+    """The columns in the rows that meet `where`."""
     if isinstance(source, Mapping):
         source = pd.DataFrame(dict(source))
     return check.within(source_name(source), _selected_columns, source, where)
 
 
-def _selected_columns(source: Any, where: Any) -> dict[str, np.ndarray]:
+def _selected_columns(source: Any, where: Any) -> dict[str, Column]:
     table = read_table(source, re.compile(IDENTIFIER).fullmatch)
     refuse_first(table.overlong_rows() | table.summary_rows())
     if where is not None:
         table = table.rows(check.within("where", _meets, table, where))
         if not len(table):
             raise StudyError(f"No subject meets where = {check.shown(where)}. Widen it.")
-    columns = {}
-    for name in filter(None, table.header):
-        values, problems = table.parsed(table.require(name, _REMEDY))
-        if not np.isnan(values).all():
-            refuse_first({row: why for row, why in problems.items() if "could be" in why})
-            columns[re.split(r"\s*[(\[]", name)[0]] = values
-    return columns
+    return {
+        re.split(r"\s*[(\[]", name)[0]: _column(table, name) for name in filter(None, table.header)
+    }
+
+
+def _column(table: Table, name: str) -> Column:
+    values, problems = table.parsed(table.require(name, _REMEDY))
+    for row in np.flatnonzero(np.isnan(values))[:1].tolist():
+        return Column(values, problems.get(row, f"{table.place(row)}, column {name} is empty."))
+    return Column(values, None)
 
 
 def _meets(table: Table, where: Any) -> np.ndarray:

@@ -13,12 +13,13 @@ import pyarrow.compute as pc
 
 from popdesign.runtime import limits
 from popdesign.runtime.errors import StudyError
-from popdesign.study.cells import decimal_marks
+from popdesign.study.cells import decimal_mark
 
 Recognise = Callable[[str], object]  # whether a cell is a column name that the caller knows
 
 _HEADER_ROWS = 50
 _EVIDENCE_ROWS = 2_000
+_NAME_COLUMNS = ("candidate", "arm", "id", "name")
 _NO_SEPARATOR = "\x1f"
 _ROWS = pa.list_(pa.string())
 
@@ -37,6 +38,13 @@ class Sheet(NamedTuple):
 def column_key(name: str) -> str:
     """A column's name without its case, a leading # or @, and a unit in brackets."""
     return re.split(r"[(\[]", name.strip().lstrip("#@"), maxsplit=1)[0].strip().casefold()
+
+
+def _evidence(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> set[str]:
+    """The text cells that may show the decimal mark. A name such as 1,2 shows nothing."""
+    names = {at for at, name in enumerate(header) if column_key(name) in _NAME_COLUMNS}
+    cells = (cell for row in rows for at, cell in enumerate(row) if at not in names)
+    return {cell for cell in cells if isinstance(cell, str)}
 
 
 def frame_sheet(frame: Any, rows: int) -> Sheet:
@@ -76,14 +84,15 @@ def workbook_sheet(path: Path, recognise: Recognise, rows: int) -> Sheet:
         raise StudyError("The workbook has no worksheet.")
     values = max(worksheets, key=lambda cells: _find_header(_texts(cells, 0), recognise)[0])
     _, at = _find_header(_texts(values, 0), recognise)
-    typed = [c for row in values[at + 1 : _EVIDENCE_ROWS] for c in row if isinstance(c, str)]
+    header = next(iter(_texts(values, at, 1)), [])
+    typed = _evidence(header, values[at + 1 : _EVIDENCE_ROWS])
     # Cells that hold numbers arrive with a point, so a comma can never be assumed.
-    decimal = "" if "," in decimal_marks(typed) else "."
+    decimal = "." if decimal_mark(typed, ",") == "." else ""
     blocks = (
         _block(_texts(values, start, rows, decimal), np.arange(start, start + rows) + 1)
         for start in range(at + 1, len(values), rows)
     )
-    return Sheet(next(iter(_texts(values, at, 1)), []), decimal, blocks)
+    return Sheet(header, decimal, blocks)
 
 
 def _texts(
@@ -129,11 +138,7 @@ def text_sheet(file: TextIO, recognise: Recognise, rows: int) -> Sheet:
     head = list(islice(file, _EVIDENCE_ROWS))
     separator, at = _find_layout(head[:_HEADER_ROWS], recognise)
     header, *body = [_split(line, separator) for line in head[at:]] or [[]]
-    marks = decimal_marks({cell for row in body for cell in row})
-    # With no evidence, 1.234 has a decimal point, except where a semicolon hints otherwise.
-    decimal = "" if len(marks) > 1 else next(iter(marks), "" if separator == ";" else ".")
-    if not marks and "," in "".join(cell for row in body for cell in row if cell[:1].isdigit()):
-        decimal = "," if separator == ";" else ""
+    decimal = decimal_mark(_evidence(header, body), separator)
     lines = chain(head[at + 1 :], file)
     return Sheet(header, decimal, _text_blocks(lines, separator, at + 2, rows))
 

@@ -117,11 +117,7 @@ class Study(Value):
 
     def quantity(self, name: str) -> Quantity:
         """The quantity of this name; spaces and the order of a covariance's owners are free."""
-        spelling = "".join(check.text(name, "A quantity's name").split())
-        if spelling not in self._by_spelling:
-            known = [quantity.name for quantity in self.quantities]
-            raise StudyError(f"'{name}' is not a quantity of the study. {suggestion(name, known)}")
-        quantity = self._by_spelling[spelling]
+        quantity = self._typed(name)
         return replace(quantity, fixed=quantity.name in self.fixed)
 
     @cached_property
@@ -191,10 +187,14 @@ class Study(Value):
 
     def _fixed_names(self) -> tuple[str, ...]:
         given = check.items(self.fixed, "fixed")
-        self._set(fixed=())
-        names = tuple(dict.fromkeys(self.quantity(name).name for name in given))
-        self.__dict__.pop("quantities", None)
-        return names
+        return tuple(dict.fromkeys(self._typed(name).name for name in given))
+
+    def _typed(self, name: str) -> Quantity:
+        spelling = "".join(check.text(name, "A quantity's name").split())
+        if spelling not in self._by_spelling:
+            known = dict.fromkeys(quantity.name for quantity in self._by_spelling.values())
+            raise StudyError(f"'{name}' is not a quantity of the study. {suggestion(name, known)}")
+        return self._by_spelling[spelling]
 
     def _checked(self, design: Design) -> Design:
         for name, arm in zip(design.arm_names, design.arms, strict=True):

@@ -115,7 +115,7 @@ def population_columns(arm: Arm, needed: tuple[str, ...]) -> tuple[str, ...]:
     if arm.population is None:
         return ()
     stated = set(arm.covariates).union(*(occasion.covariates for occasion in arm.occasions))
-    return tuple(name for name in needed if name in arm.population.table and name not in stated)
+    return tuple(name for name in needed if arm.population.column(name) and name not in stated)
 
 
 def _segments(arm: Arm, needed: tuple[str, ...], drawn: tuple[Source, ...]) -> tuple[Segment, ...]:

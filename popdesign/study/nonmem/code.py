@@ -9,6 +9,7 @@ from typing import Any
 from popdesign.language.tree import Expression, Name, Number
 from popdesign.runtime.errors import StudyError
 from popdesign.study.nonmem.program import ONE, ZERO, call
+from popdesign.study.nonmem.records import members
 
 _OPERATORS = {
     **{"add_op": "+", "sub_op": "-", "mul_op": "*", "div_op": "/", "pow_op": "^"},
@@ -105,7 +106,7 @@ class Machine:
         if node.rule == "number":
             return Number(float(_spelling(node).replace("D", "E")))
         if node.rule == "symbol":
-            return self.value(self._name(node))
+            return self._symbol(node)
         if node.rule == "img":
             return self._function(parts[0].rule, [self._expression(part) for part in parts[1:]])
         if node.rule == "instruction_infix":
@@ -114,6 +115,20 @@ class Machine:
         if parts[0].rule == "lnot":
             return call("==", operand, ZERO)
         return call("neg", operand) if parts[0].rule == "neg_op" else operand
+
+    def _symbol(self, node: Any) -> Expression:
+        """After REPLACE ETA(OCC_CL)=ETA(5,7), the data item OCC picks the first or the second."""
+        choices = members(self._name(node))
+        if len(choices) == 1 or _spelling(node) not in self._replacements:
+            return self.value(self._name(node))
+        words = _spelling(node).partition("(")[2].rstrip(")").split("_")
+        item = self.value(next((word for word in words if word in self.current), words[0]))
+        result: Expression = ZERO
+        for number, choice in reversed(list(enumerate(choices, start=1))):
+            result = call(
+                "ifelse", call("==", item, Number(float(number))), self.value(choice), result
+            )
+        return result
 
     def _infix(self, left: Any, operator: Any, right: Any) -> Expression:
         first, second = self._expression(left), self._expression(right)

@@ -34,8 +34,8 @@ class Compartments(NamedTuple):
 
 
 def _option(stream: Stream, word: str) -> int | None:
-    text = " ".join(re.sub(";.*", "", str(r)) for r in stream.records.get_records("SUBROUTINES"))
-    found = re.search(rf"\b{word}\s*=?\s*(\d+)", text, re.IGNORECASE)
+    options = stream.options("SUBROUTINES") + stream.options("SUBS")
+    found = re.search(rf"\b{word}\s*=?\s*(\d+)", options)
     return int(found[1]) if found else None
 
 

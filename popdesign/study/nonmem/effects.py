@@ -12,11 +12,11 @@ from popdesign.study.nonmem.probes import agree, outputs_at, random_points
 from popdesign.study.nonmem.program import ZERO, Program
 from popdesign.study.nonmem.stream import Estimate, Stream
 
-# A subject's value from the typical one and the random effect.
-_INDIVIDUAL: dict[str, Callable[[float, Any], Any]] = {
-    "lognormal": lambda theta, eta: theta * np.exp(eta) if theta > 0 else np.nan,
-    "normal": lambda theta, eta: theta + eta,
-    "logitnormal": lambda p, eta: 1 / (1 + (1 / p - 1) * np.exp(-eta)) if 0 < p < 1 else np.nan,
+# The range of a typical value, and a subject's value from it and the random effect.
+_DISTRIBUTIONS: dict[str, tuple[float, float, Callable[[Any, Any], Any]]] = {
+    "lognormal": (0, np.inf, lambda theta, eta: theta * np.exp(eta)),
+    "normal": (-np.inf, np.inf, lambda theta, eta: theta + eta),
+    "logitnormal": (0, 1, lambda p, eta: 1 / (1 + (1 / p - 1) * np.exp(-eta))),
 }
 
 
@@ -63,7 +63,7 @@ def _picker(program: Program, stream: Stream, group: set[str]) -> tuple[str, lis
         if set(picked) == {frozenset([eta]) for eta in group}:
             return item, list(picked.values())
     raise StudyError(
-        f"$OMEGA SAME cannot be translated for {', '.join(sorted(group))}, because no one data item "
+        f"$OMEGA SAME cannot be translated for {', '.join(sorted(group))}: no one data item "
         "picks among them. Write IF (OCC.EQ.1) IOV = ETA(1), and so on."
     )
 
@@ -89,10 +89,8 @@ def _partner(
     if agree(with_effect, outputs_at(program, points | {eta: 0.0})):
         return None
     for name, owner in owners.items():
-        for distribution, individual in _INDIVIDUAL.items():
-            if owner.distribution in (None, distribution) and (
-                name in stream.thetas or distribution == "normal"
-            ):
+        for distribution, (low, high, individual) in _DISTRIBUTIONS.items():
+            if owner.distribution in (None, distribution) and low < owner.value.value < high:
                 moved = {name: individual(points[name], points[eta]), eta: 0.0}
                 if agree(with_effect, outputs_at(program, points | moved)):
                     return name, distribution

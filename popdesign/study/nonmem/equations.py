@@ -1,4 +1,4 @@
-"""A control stream's code as one program: its differential equations, and Y for each observation."""
+"""A control stream's code as one program: its rates, and Y for each observation."""
 
 import re
 from collections.abc import Sequence
@@ -110,8 +110,8 @@ def _sampled(stream: Stream, data: Any) -> Sequence[float]:
     """The compartments of the observation rows; without data, those that $ERROR asks about."""
     if data is not None:
         return _observed_values(data, "CMT")
-    code = re.sub(";.*", "", str(stream.record("ERROR")))
-    return sorted(map(float, set(re.findall(r"\bCMT\s*(?:\.EQ\.|==)\s*(\d+)", code, re.I))))
+    asked = re.findall(r"\bCMT\s*(?:\.EQ\.|\.NE\.|==|/=)\s*(\d+)", stream.options("ERROR"))
+    return sorted(map(float, set(asked)))
 
 
 def _observed_values(data: Any, item: str) -> list[float]:
@@ -132,7 +132,9 @@ def _scaled_amount(
     numbers = [int(number) or compartments.observed for number in sampled]
     result = scaled(numbers[0] if len(set(numbers)) == 1 else compartments.observed)
     for number in set(numbers) - {compartments.observed}:
-        result = call("ifelse", call("==", Name("CMT"), Number(number)), scaled(number), result)
+        result = call(
+            "ifelse", call("==", Name("CMT"), Number(float(number))), scaled(number), result
+        )
     return result
 
 

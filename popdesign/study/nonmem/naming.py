@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 from popdesign.language.names import free_names
@@ -10,7 +10,7 @@ from popdesign.language.tree import Call, Expression, Name
 from popdesign.study.nonmem.effects import Owner
 from popdesign.study.nonmem.program import Program, substituted
 
-_BOOKKEEPING = re.compile(r"TV.*|MU_\d+|S\d+|SC|F|Y|W")
+_PLUMBING = re.compile(r"MU_\w+|S\d+|SC|F|Y|W")
 
 
 def _base(variable: str) -> str:
@@ -40,17 +40,26 @@ def _mentions(tree: Expression) -> list[str]:
 
 
 def readable_names(program: Program, owners: Mapping[str, Owner]) -> dict[str, str]:
-    """The last value of a NONMEM variable keeps its name; a THETA takes the name it was copied to."""
+    """The last value of a variable keeps its name, and a THETA takes the name it was copied to."""
     taken = {name for name in program.inputs if name not in owners}
     names = {}
     for variable in reversed(list(program.variables)):
         names[variable] = _unused([re.sub(r"\W+", "_", _base(variable)).strip("_")], taken)
     for name, owner in owners.items():
-        copies = sorted(
-            program.aliases.get(name, ()), key=lambda n: bool(_BOOKKEEPING.fullmatch(n))
-        )
-        names[name] = _unused([*copies, owner.value.comment or "", re.sub(r"\W", "", name)], taken)
+        copies = [copy for copy in program.aliases.get(name, ()) if not _PLUMBING.fullmatch(copy)]
+        copies.sort(key=lambda copy: copy.startswith("TV"))
+        wishes = [*copies, owner.value.comment or "", _after_use(program, name)]
+        names[name] = _unused([*wishes, re.sub(r"\W", "", name)], taken)
     return names
+
+
+def _after_use(program: Program, parameter: str) -> str:
+    """A name such as theta_CL, after the first variable that a THETA or ETA goes into."""
+    for name in program.variables:
+        telling = not _PLUMBING.fullmatch(_base(name))
+        if telling and parameter in free_names(Name(name), program.variables):
+            return f"{parameter.partition('(')[0].lower()}_{_base(name).removeprefix('TV')}"
+    return ""
 
 
 def _unused(wishes: Iterable[str], taken: set[str]) -> str:
@@ -61,15 +70,16 @@ def _unused(wishes: Iterable[str], taken: set[str]) -> str:
     return name
 
 
-def with_named_outputs(program: Program, keys: Iterable[str], states: list[str]) -> Program:
-    """Each of these outputs as a variable or state of its own, not called Y if avoidable."""
+def with_named_outputs(program: Program, keys: Collection[str]) -> Program:
+    """Each observed output as a variable: Y_DVID1 and so on, or a lone one's own name."""
     variables, outputs = dict(program.variables), dict(program.outputs)
     for key in keys:
         tree = outputs[key]
-        while isinstance(tree, Name) and _base(tree.name) == "Y" and tree.name in variables:
+        while isinstance(tree, Name) and _base(tree.name) in ("Y", "F") and tree.name in variables:
             tree = variables[tree.name]
-        own = isinstance(tree, Name) and (tree.name in variables or tree.name in states)
-        if not own or tree in [other for name, other in outputs.items() if name != key]:
-            variables[f"Y#{key}"], tree = tree, Name(f"Y#{key}")
+        if len(keys) > 1 or not (isinstance(tree, Name) and tree.name in variables):
+            suffix = re.sub(r"\W", "", key.partition(":")[2]) if len(keys) > 1 else ""
+            name = f"Y_{suffix}#{key}"
+            variables[name], tree = tree, Name(name)
         outputs[key] = tree
     return replace(program, variables=variables, outputs=outputs).pruned()

@@ -16,12 +16,13 @@ Point = Mapping[str, Any]
 
 
 def random_points(program: Program, stream: Stream) -> dict[str, Any]:
-    """THETAs at their values, and all else spread out, with data items often on a branch point."""
+    """THETAs near their values, all else spread out, and data items often on a branch point."""
     generator = np.random.default_rng(0)
     points: dict[str, Any] = {}
     for name in program.inputs:
         if name in stream.thetas:
-            points[name] = stream.thetas[name].value
+            # Never exactly the value: at 0 or 1, formulas that differ can agree.
+            points[name] = (stream.thetas[name].value or 0.1) * generator.uniform(0.8, 1, POINTS)
         elif name in stream.omega.names or name in stream.sigma.names:
             points[name] = generator.uniform(-0.5, 0.5, POINTS)
         else:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from popdesign.language.evaluate import evaluate
 from popdesign.language.names import free_names
@@ -18,7 +19,8 @@ def call(function: str, *arguments: Expression) -> Expression:
     if all(isinstance(argument, Number) for argument in arguments):
         value = float(evaluate(node, {}))
         return Number(value + 0.0) if math.isfinite(value) else node
-    match function, *arguments:
+    parts: tuple[Any, ...] = (function, *arguments)
+    match parts:
         case "ifelse", Number(test), chosen, other:
             return chosen if test else other
         case "ifelse", _, chosen, other if chosen == other:
@@ -34,7 +36,9 @@ def call(function: str, *arguments: Expression) -> Expression:
         case ("*", Number(1.0), kept) | ("*" | "/" | "^", kept, Number(1.0)):
             return kept
         case "-", Number(0.0), negated:
-            return Call("neg", (negated,))
+            return call("neg", negated)
+        case "neg", Call("*" | "/" as operator, (first, second)):
+            return call(operator, call("neg", first), second)
         case "exp", Call("log", (kept,)):
             return kept
     return node

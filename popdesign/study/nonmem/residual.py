@@ -33,7 +33,7 @@ def residual_of(observed: Program, stream: Stream) -> Residual:
     predicted = observed.bound(dict.fromkeys(epsilons, ZERO)).inputs
     thetas = [name for name in observed.inputs if name in stream.thetas and name not in predicted]
     sources = {name: stream.thetas[name] for name in thetas} | _variances(stream, epsilons)
-    points = random_points(observed, stream) | {name: sources[name].value for name in epsilons}
+    points = random_points(observed, stream) | {name: s.value for name, s in sources.items()}
     form = _form(observed, points, epsilons)
     if form is None:
         raise _refusal(observed, stream, predicted)

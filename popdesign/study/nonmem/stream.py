@@ -13,18 +13,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pharmpy.model.external.nonmem import parsing
-from pharmpy.model.external.nonmem.nmtran_parser import NMTranParser
-from pharmpy.model.external.nonmem.table import NONMEMTableFile
+from pharmpy.model.external.nonmem.nmtran_parser import NMTranControlStream
+from pharmpy.model.external.nonmem.records.factory import create_record
 
 from popdesign.runtime.errors import StudyError
 from popdesign.study.files import read_text
+from popdesign.study.nonmem.records import Record, first_problem, for_pharmpy, labels, replacements
+from popdesign.study.values import within
 
-_REFUSED_RECORDS = {
-    "MIX": "Mixture models have no counterpart. Import each subpopulation's model apart.",
-    "AES": "Equilibrium compartments have no counterpart. Solve for them in $DES.",
-    "LEVEL": "Random effects above the subject have no counterpart. Remove the level.",
-    "MSFI": "The values are in a binary file. Give $THETA, $OMEGA and $SIGMA in its place.",
-}
+_FINAL_ITERATION = "-1000000000"
 
 
 class Estimate(NamedTuple):
@@ -47,14 +44,22 @@ class Covariances:
 
 @dataclass(frozen=True)
 class Stream:
-    records: Any
-    title: str
+    typed: list[Record]
+    records: Any  # pharmpy's
     thetas: dict[str, Estimate]
     omega: Covariances
     sigma: Covariances
     columns: dict[str, str]  # each name of a data item, and its reserved or only name
     replacements: dict[str, str]
     results: Path | None = None
+
+    @property
+    def title(self) -> str:
+        return self.typed[0].body.partition("\n")[0].strip()
+
+    def options(self, name: str) -> str:
+        """The text of the records of this name, in capitals and without comments."""
+        return "\n".join(record.options for record in self.typed if record.is_(name))
 
     def record(self, name: str) -> Any:
         return next(iter(self.records.get_records(name)), None)
@@ -75,47 +80,35 @@ def _through_pharmpy(what: str) -> Iterator[None]:
 
 def read_stream(path: Path) -> Stream:
     # Comments come in every legacy encoding, and only the ASCII outside them has a meaning.
-    text = read_text(path, errors="replace")
-    with _through_pharmpy("it"):
-        records = NMTranParser().parse(f"{text}\n")
-        _refuse_unsupported(records)
-        stream = Stream(
-            records,
-            records.get_records("PROBLEM")[0].title.strip(),
-            _thetas(records),
-            _covariances(records.get_records("OMEGA"), "ETA"),
-            _covariances(records.get_records("SIGMA"), "EPS"),
-            _columns(records),
-            {key.upper(): value.upper() for key, value in records.abbreviated.replace.items()},
-        )
+    typed = first_problem(read_text(path, errors="replace"))
+    records = NMTranControlStream([_parsed(record) for record in for_pharmpy(typed)])
+    with _through_pharmpy("its parameters and data items"):
+        thetas = _thetas(records, labels(typed, "THETA"))
+        omega = _covariances(records.get_records("OMEGA"), "ETA")
+        sigma = _covariances(records.get_records("SIGMA"), "EPS")
+        columns = _columns(records)
+    counts = {"THETA": len(thetas), "ETA": len(omega.names), "EPS": len(sigma.names)}
+    stream = Stream(typed, records, thetas, omega, sigma, columns, replacements(typed, counts))
     results = path.with_suffix(".ext")
-    return _with_results(stream, results) if results.is_file() else stream
+    return within(results.name, _with_results, stream, results) if results.is_file() else stream
 
 
-def _refuse_unsupported(records: Any) -> None:
-    if not records.get_records("PROBLEM"):
-        raise StudyError("There is no $PROBLEM record. Is it a NONMEM control stream?")
-    for record in records.records:
-        word = str(record).strip().upper()
-        for name, reason in _REFUSED_RECORDS.items():
-            if word.startswith(f"${name}"):
-                raise StudyError(f"${name} cannot be translated. {reason}")
-    if any(r.likelihood or r.loglikelihood for r in records.get_records("ESTIMATION")):
-        raise StudyError(
-            "$ESTIMATION LIKELIHOOD (or -2LL) cannot be translated, as Y is then a likelihood. "
-            "Write the study file by hand, with the observation's distribution."
-        )
+def _parsed(record: Record) -> Any:
+    with _through_pharmpy(f"${record.word}"):
+        return create_record(f"${record.word}{record.body}")
 
 
-def _thetas(records: Any) -> dict[str, Estimate]:
+def _thetas(records: Any, typed_labels: list[str]) -> dict[str, Estimate]:
     comments, _, values, fixed = parsing.parse_thetas(records)
-    listed = zip(values, fixed, [*comments, *[None] * len(values)], strict=False)
+    names = typed_labels if len(typed_labels) == len(values) else comments
+    listed = zip(values, fixed, [*names, *[None] * len(values)], strict=False)
     return {f"THETA({n})": Estimate(float(v), f, c) for n, (v, f, c) in enumerate(listed, start=1)}
 
 
 def _covariances(records: list[Any], prefix: str) -> Covariances:
     names: list[str] = []
-    entries, same_as = {}, {}
+    entries: dict[tuple[str, str], Estimate] = {}
+    same_as: dict[str, str] = {}
     first: list[str] = []
     for values, fixed in _blocks(records):
         size = len(first) if values is None else int((2 * len(values)) ** 0.5)
@@ -148,13 +141,30 @@ def _columns(records: Any) -> dict[str, str]:
     return columns
 
 
+def _final_estimates(path: Path) -> dict[str, float]:
+    """The final row of the last table of an .ext file, if the run got that far."""
+    header: list[str] = []
+    final: dict[str, float] = {}
+    for line in read_text(path, errors="replace").splitlines():
+        cells = re.findall(r"\w+\(\d+,\d+\)|[^\s,]+", re.sub(r"THETA(\d+)", r"THETA(\1)", line))
+        if cells[:1] == ["ITERATION"]:
+            header = cells
+        elif cells[:1] == [_FINAL_ITERATION]:
+            try:
+                final = dict(zip(header, map(float, cells), strict=True))
+            except ValueError:
+                raise StudyError("Its final row is damaged. Run again, or move the file.") from None
+    return final
+
+
 def _with_results(stream: Stream, path: Path) -> Stream:
-    with _through_pharmpy(path.name):
-        final = dict(NONMEMTableFile(path).tables[-1].final_parameter_estimates)
+    final = _final_estimates(path)
+    if not final:
+        return stream
 
     def updated(key: str, estimate: Estimate) -> Estimate:
         if key not in final:
-            raise StudyError(f"{path.name} has no {key}. Run the model again, or move that file.")
+            raise StudyError(f"It has no {key}. Run the model again, or move the file.")
         return estimate._replace(value=float(final[key]))
 
     def matrix(label: str, given: Covariances) -> Covariances:
@@ -179,6 +189,8 @@ def read_dataset(stream: Stream, path: Path) -> Any:
     with _through_pharmpy("the data set"):
         info = parsing.parse_datainfo(stream.records, path)
         frame = parsing.parse_dataset(info, stream.records)[1].rename(columns=str.upper)
+        if frame.empty:
+            raise StudyError("The data set has no rows.")
         return frame[[name for name in frame if name in stream.columns]].rename(
             columns=stream.columns
         )

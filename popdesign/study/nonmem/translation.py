@@ -39,13 +39,13 @@ def _translate(path: Path) -> tuple[Study, list[str]]:
     observed = {key: tree for key, tree in program.outputs.items() if key.startswith(OBSERVED)}
     residuals = {k: residual_of(program.with_outputs({k: y}), stream) for k, y in observed.items()}
     program, owners = absorb_effects(program.bound(dict.fromkeys(stream.sigma.names, ZERO)), stream)
-    program = tidied(with_named_outputs(program, observed, states))
+    program = tidied(with_named_outputs(program, observed))
     names = readable_names(program, owners)
     program = program.renamed(names)
     study = _study(stream, program, {names[key]: owner for key, owner in owners.items()}, residuals)
     study, design_note = _with_design(study, program, compartments, data)
     legend = [
-        f"{names[key]} is {' with '.join(dict.fromkeys([key, *o.etas.values()]))}."
+        f"{names[key]} is {' and '.join(dict.fromkeys([key, *o.etas.values()]))}."
         for key, o in owners.items()
     ]
     notes = _notes(stream, study, program, residuals)
@@ -53,7 +53,7 @@ def _translate(path: Path) -> tuple[Study, list[str]]:
 
 
 def _dataset(stream: Stream, path: Path) -> Any:
-    """The data only suggest a design and say which observations there are, so they may be absent."""
+    """The data only suggest a design and list the observations, so they may be absent."""
     try:
         return read_dataset(stream, path)
     except StudyError:
@@ -158,7 +158,7 @@ def _notes(
     if stream.results:
         yield f"The values are the final estimates in {stream.results.name}."
     else:
-        yield "The values are the initial estimates: there is no .ext file beside it."
+        yield "The values are the initial estimates: no .ext file beside it has final ones."
     for item, observations in _selector(program).items():
         yield from (
             f"{name} is Y where {item} = {value:g}." for value, name in observations.items()
@@ -172,5 +172,5 @@ def _notes(
         yield "t runs continuously, where TIME in $PK would change only from row to row."
     if stream.omega.same_as:
         yield "Variability between occasions shows only in arms that list their occasions."
-    if any(str(record).lstrip().upper().startswith("$PRIOR") for record in stream.records.records):
+    if stream.options("PRIOR"):
         yield "$PRIOR was left out."
