@@ -15,6 +15,7 @@ _MODULES = {
     "study.files": ("dumps", "load", "loads", "save"),
     "study.candidates": ("Candidates", "read_candidates", "subsets"),
     "study.data": ("read_data", "write_data"),
+    "study.result_files": ("read_results", "write_results"),
     "fisher.result": ("Information",),
     "fisher.evaluation": ("convergence", "information"),
     "fisher.comparison": ("Comparison", "compare"),

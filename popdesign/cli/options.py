@@ -29,6 +29,10 @@ ArmName = Annotated[str | None, typer.Option("--arm", help="The arm whose times 
 ObservationName = Annotated[
     str | None, typer.Option("--observation", help="The observation whose times change, or all.")
 ]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on, in place of threads."),
+]
 
 
 def numbers(text: str, option: str) -> list[float]:

@@ -45,7 +45,9 @@ def rank(
     criterion: Annotated[str, typer.Option(help="What to rank by.")] = "D",
     top: Annotated[int, typer.Option(help="Meet the tolerance for this many leaders.")] = 1,
     show: Annotated[int, typer.Option(help="How many rows to print.")] = 10,
-    output: Annotated[Path | None, typer.Option(help="Write every row to this table.")] = None,
+    output: Annotated[
+        Path | None, typer.Option(help="Write all rows: CSV, Parquet or xlsx.")
+    ] = None,
     tolerance: options.Tolerance = 0.005,
     seed: options.Seed = 0,
     effort: options.Effort = 1.0,
@@ -53,12 +55,17 @@ def rank(
 ) -> None:
     """Put candidate designs in order; by default the study's named designs."""
     from popdesign.report.ranking import ranking_blocks
+    from popdesign.study.result_files import check_output, write_results
 
+    if output:
+        check_output(output)
     loaded = popdesign.load(study)
     listed = chosen_candidates(loaded, candidates, choose, times, design, arm, observation)
     ranking = popdesign.rank(
         loaded, listed, method, tolerance, seed, criterion=criterion, top=top, effort=effort
     )
+    if output:
+        write_results(ranking, output)
     close_progress()
     if as_json:
         print_json({"method": method, **ranking.attrs, "ranking": ranking.to_dict("records")})
