@@ -15,6 +15,8 @@ _MODULES = {
     "study.files": ("dumps", "load", "loads", "save"),
     "study.candidates": ("Candidates", "read_candidates", "subsets"),
     "study.data": ("read_data", "write_data"),
+    "study.library": ("new_study_text",),
+    "study.nonmem": ("import_nonmem",),
     "study.result_files": ("read_results", "write_results"),
     "fisher.result": ("Information",),
     "fisher.evaluation": ("convergence", "information"),

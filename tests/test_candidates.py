@@ -85,11 +85,17 @@ def test_workbooks_and_data_frames_read_like_text(tmp_path):
     rows = [["candidate", "t1", "t2", "t3"], ["early", "0,5", 1.125, 2], ["=1+1", 24, 1200, None]]
     for row in [["A title"], *rows]:
         sheet.append(row)
-    sheet["A4"].data_type = "s"
     book.save(tmp_path / "book.XLSX")
     frame = pd.DataFrame(rows[1:], columns=rows[0])
     for source in (tmp_path / "book.XLSX", frame, frame.set_index("candidate")):
         assert schedules(read_candidates(WARFARIN, source)) == EXPECTED
+
+
+def test_a_formula_that_was_never_calculated_is_not_taken_for_an_empty_cell(tmp_path):
+    frame = pd.DataFrame({"candidate": ["a"], "t1": [1], "t2": ["=B2*2"]})
+    frame.to_excel(tmp_path / "book.xlsx", index=False)
+    with pytest.raises(StudyError, match="line 2, column t2: '=B2"):
+        read_candidates(WARFARIN, tmp_path / "book.xlsx")
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from popdesign.runtime.errors import StudyError, suggestion
 from popdesign.study import values as check
 from popdesign.study.covariates import Covariate, as_covariate
 from popdesign.study.population import Population, as_population
+from popdesign.study.search import Search, as_search
 from popdesign.study.times import Times, TimesAt, as_times, distinct, just_after
 from popdesign.study.values import EMPTY, Value
 
@@ -152,11 +153,11 @@ class Design(Value):
     """The arms of a study, and the space in which a search may vary them."""
 
     arms: tuple[Arm, ...]
-    search: Mapping[str, Any] = EMPTY
+    search: Search | None = None
 
     def __post_init__(self) -> None:
         arms = check.build_each(Arm, self.arms, "arm")
-        self._set(arms=arms, search=check.table(self.search or EMPTY, "search", check.frozen))
+        self._set(arms=arms, search=as_search(self.search))
         if not arms:
             raise StudyError("There is no arm. Give at least one.")
         limits.at_most(limits.ARMS, len(arms), "arms", "Use a population for many subjects.")
@@ -189,7 +190,7 @@ def as_design(raw: Any) -> Design:
     check.refuse_unknown_keys(raw, [*check.keys_of(Arm), "arms", "search"])
     shared = {key: value for key, value in raw.items() if key not in ("arms", "search")}
     arms = [_with_shared(arm, shared) for arm in check.items(raw.get("arms", [{}]), "arms")]
-    return Design(tuple(arms), raw.get("search", EMPTY))
+    return Design(tuple(arms), raw.get("search"))
 
 
 def _with_shared(arm: Any, shared: dict[str, Any]) -> Any:

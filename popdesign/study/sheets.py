@@ -116,21 +116,30 @@ def _worksheets(path: Path) -> list[list[tuple[Any, ...]]]:
         try:
             size = sum(part.file_size for part in ZipFile(file).infolist())
             limits.at_most(limits.TABLE_FILE_BYTES, size, "bytes unpacked", "Save it as CSV.")
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            return [_values(sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"]
+            results, typed = (
+                openpyxl.load_workbook(file, read_only=True, data_only=only).worksheets
+                for only in (True, False)
+            )
+            pairs = zip(results, typed, strict=True)
+            return [_values(*pair) for pair in pairs if pair[0].sheet_state == "visible"]
         except StudyError:
             raise
         except Exception as error:  # a damaged workbook can fail anywhere in zip, XML or openpyxl
             raise StudyError(f"It is not a readable workbook ({error}). Save it again.") from None
 
 
-def _values(sheet: Any) -> list[tuple[Any, ...]]:
-    sheet.reset_dimensions()  # some programs write a wrong extent
+def _values(results: Any, typed: Any) -> list[tuple[Any, ...]]:
+    """A formula that was never calculated comes as its text, so that it cannot pass for empty."""
+    results.reset_dimensions()  # some programs write a wrong extent
+    typed.reset_dimensions()
     rows, cells = [], 0
-    for row in sheet.iter_rows(values_only=True):
+    for row, formulas in zip(results.iter_rows(), typed.iter_rows(values_only=True), strict=True):
         cells += max(len(row), 1)
         limits.at_most(limits.TABLE_CELLS, cells, "cells", "Save the table as CSV.")
-        rows.append(row)
+        pairs = zip(row, formulas, strict=True)
+        rows.append(
+            tuple(f if c.value is None and c.data_type == "n" else c.value for c, f in pairs)
+        )
     return rows
 
 

@@ -20,6 +20,7 @@ from popdesign.study.designs import Arm, Design, as_design
 from popdesign.study.observations import Observation
 from popdesign.study.parameters import Covariance, Parameter, check_covariances, omega_matrix
 from popdesign.study.quantities import Quantity, spellings, typed_quantities
+from popdesign.study.search_names import check_search
 from popdesign.study.values import EMPTY, Value
 
 
@@ -54,6 +55,8 @@ class Study(Value):
         self._set(fixed=check.within("fixed", self._fixed_names))
         for name, design in self.designs.items():
             check.within(f"designs.{name}", self._checked, design)
+            if design.search:
+                check.within(f"designs.{name}: search", check_search, self, design, design.search)
 
     @cached_property
     def equations(self) -> Equations:
