@@ -1,6 +1,6 @@
 """Candidate designs in order of merit."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from popdesign.design.criteria import Criterion, criterion_of
 from popdesign.design.race import Runner, race
 from popdesign.design.schedules import first_order_columns
 from popdesign.fisher.comparison import checked_thresholds
-from popdesign.fisher.directions import Thresholds, find_directions
+from popdesign.fisher.directions import Direction, Thresholds, find_directions
 from popdesign.fisher.evaluation import check_method
 from popdesign.fisher.exact import DEFAULT_TOLERANCE, check_accuracy
 from popdesign.fisher.first_order import FIRST_ORDER, has_first_order
@@ -25,7 +25,7 @@ from popdesign.study.study import Study
 _EQUAL = 1e-9  # relative: first-order values that differ by rounding alone
 
 
-def _places(values: np.ndarray) -> np.ndarray:
+def places_of(values: np.ndarray) -> np.ndarray:
     """Each one's rank from 1, equal values sharing the better one."""
     order = np.argsort(-values)
     ordered = values[order]
@@ -83,12 +83,12 @@ def _by_first_order(
         return np.column_stack([criterion(precision), precision.d_criterion, precision.se])
 
     found = first_order_columns(study, candidates, method, figures, seed)
-    places = _places(np.ascontiguousarray(found[:, 0]))
+    places = places_of(np.ascontiguousarray(found[:, 0]))
     order = np.argsort(places * len(places) + np.arange(len(places)))
     return _table(candidates, population_of(study), found, order, {"rank": places})
 
 
-def _flags(
+def flags_of(
     runner: Runner, matrices: Mapping[str, np.ndarray], population: Population, limits: Thresholds
 ) -> dict[str, Any]:
     found = find_directions(runner.bracket, matrices, population.units, limits)
@@ -97,7 +97,18 @@ def _flags(
     words += ["singular"] * (runner.score.d_criterion == 0)
     differing = dict.fromkeys(d.method for d in found if d.disagrees)
     flags = "; ".join([*words, *(f"{method} disagrees" for method in differing)])
-    return {"weak": any(d.weak for d in found), "disagrees": bool(differing), "flags": flags}
+    ratios = {f"se_ratio_{method}": _worst_ratio(found, method) for method in matrices}
+    return {
+        "weak": any(d.weak for d in found),
+        "disagrees": bool(differing),
+        "flags": flags,
+    } | ratios
+
+
+def _worst_ratio(found: list[Direction], method: str) -> float:
+    """The method's SE over the exact one, in the direction where that is farthest from 1."""
+    ratios = [d.se_ratio for d in found if d.method == method and d.se_ratio >= 0]
+    return max(ratios, key=lambda ratio: max(ratio, 1 / max(ratio, 1e-300)), default=np.nan)
 
 
 def _by_exact(
@@ -106,7 +117,7 @@ def _by_exact(
     criterion: Criterion,
     accuracy: tuple[float, float],
     seed: int,
-    top: int,
+    settled: tuple[int, Collection[str]],
     limits: Thresholds,
 ) -> pd.DataFrame:
     population = population_of(study)
@@ -116,13 +127,15 @@ def _by_exact(
     }
     values = {method: criterion(Precision.of(stack)) for method, stack in matrices.items()}
     picks = {method: int(column.argmax()) for method, column in values.items() if column.any()}
-    runners = race(study, candidates, criterion, accuracy, seed, top, picks.values())
+    top, named = settled
+    also = [*picks.values(), *np.flatnonzero(candidates.names.isin(named)).tolist()]
+    runners = race(study, candidates, criterion, accuracy, seed, top, also)
 
     figures = np.array([[r.score.value, r.score.d_criterion, *r.score.se] for r in runners])
     order = np.argsort(-figures[:, 0], kind="stable")
     places = _exact_places(runners, order, accuracy[0])
     flags = [
-        _flags(
+        flags_of(
             runner, {method: stack[row] for method, stack in matrices.items()}, population, limits
         )
         for row, runner in enumerate(runners)
@@ -133,7 +146,7 @@ def _by_exact(
         "d_low": figures[:, 1] * [runner.errors.low for runner in runners],
         "d_high": figures[:, 1] * [runner.errors.high for runner in runners],
         "converged": [runner.errors.within(accuracy[0]) for runner in runners],
-        **{f"rank_{method}": _places(column) for method, column in values.items()},
+        **{f"rank_{method}": places_of(column) for method, column in values.items()},
         "picked_by": [
             ", ".join(m for m in picks if picks[m] == row) for row in range(len(runners))
         ],
@@ -161,14 +174,16 @@ def rank(
     *,
     criterion: str = "D",
     top: int = 1,
+    also: Collection[str] = (),
     weak: float = 0.5,
     disagreement: float = 1.25,
     effort: float = 1.0,
 ) -> pd.DataFrame:
     """A row for each candidate, best first; by default the study's named designs.
 
-    Under "exact", the tolerance is met for every candidate that could be among the `top`, and for
-    each first-order method's pick. `attrs["picks"]` says what those picks would really lose.
+    Under "exact", the tolerance is met for every candidate that could be among the `top`, for those
+    named in `also`, and for each first-order method's pick. `attrs["picks"]` says what those picks
+    would really lose.
     """
     check_method(method)
     check_accuracy(tolerance, effort)
@@ -176,5 +191,5 @@ def rank(
     measure = criterion_of(study, listed.base, criterion)
     if method != "exact":
         return _by_first_order(study, listed, method, measure, seed)
-    top = check.counting_number(top, "top")
-    return _by_exact(study, listed, measure, (tolerance, effort), seed, top, limits)
+    settled = check.counting_number(top, "top"), check.items(also, "also")
+    return _by_exact(study, listed, measure, (tolerance, effort), seed, settled, limits)

@@ -108,8 +108,12 @@ def as_candidates(
     design: DesignLike = None,
     arm: ArmLike = None,
     observation: str | None = None,
+    keep_bad: bool = False,
 ) -> Candidates:
-    """Candidates from a table, from lists of times, or from designs; by default the study's."""
+    """Candidates from a table, from lists of times, or from designs; by default the study's.
+
+    With `keep_bad`, a list of times that the study refuses lands in `problems`.
+    """
     if isinstance(candidates, Candidates):
         study.design(candidates.base)
         return candidates
@@ -120,7 +124,8 @@ def as_candidates(
         designs = dict(enumerate(map(study.design, listed)))
         return Target(study, designs[0], None, None).of_designs(names, designs, {})
     target = Target(study, study.design(design), arm, observation)
-    return _sound(target.of_times(names, _time_rows(listed), {}))
+    found = target.of_times(names, _time_rows(listed), {})
+    return found if keep_bad else _sound(found)
 
 
 def _named(study: Study, candidates: Any) -> tuple[Any, Any]:
