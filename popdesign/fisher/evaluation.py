@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from popdesign.fisher.bracket import Bracket, best_estimate, errors
+from popdesign.fisher.bracket import Bracket, errors
 from popdesign.fisher.exact import DEFAULT_TOLERANCE, Estimate, check_accuracy, exact_estimate
 from popdesign.fisher.first_order import FIRST_ORDER, design_terms
 from popdesign.fisher.named_rules import by_rule
@@ -49,7 +49,7 @@ def from_estimate(design: Design, estimate: Estimate, tolerance: float) -> Infor
         estimate.trial.study,
         design,
         "exact",
-        best_estimate(bracket),
+        found.best,
         found.within(tolerance),
         (found.low, found.high),
         bracket=bracket,

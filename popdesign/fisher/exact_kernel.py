@@ -1,4 +1,4 @@
-"""Sums over simulated subjects, from which exact information and its bracket follow.
+"""What each simulated subject contributes to exact information and to its bracket.
 
 Each subject's posterior is integrated twice. The free nodes are shifted at random. The anchored
 nodes pass through the subject's true random effects, which are an exact draw from the posterior.
@@ -11,16 +11,15 @@ import numpy as np
 from popdesign.model.frame import copy_subject, run, totals
 from popdesign.model.layout import Record, Solver
 from popdesign.population.cases import Cases, load_case
+from popdesign.population.efforts import Effort
 from popdesign.population.nodes import (
     FATAL,
-    SPENT,
     average_score,
     out_of_reach,
     report_failure,
     weigh_lattices,
 )
 from popdesign.population.posterior import (
-    Effort,
     Integrator,
     find_modes,
     new_integrator,
@@ -32,8 +31,8 @@ from popdesign.population.readouts import COMPLETE
 from popdesign.population.search import POSITION
 from popdesign.population.simulation import draw_subjects
 from popdesign.runtime.draws import mixed
-from popdesign.runtime.jit import inlined, kernel, step
-from popdesign.runtime.linear import add_outer, clear, dot
+from popdesign.runtime.jit import allocating, inlined, kernel, step
+from popdesign.runtime.linear import clear, dot
 from popdesign.runtime.packs import (
     LANES,
     Pack,
@@ -48,21 +47,58 @@ from popdesign.runtime.packs import (
     with_lane,
 )
 
-# A block's sums, each weighted: the anchored score's square; the complete-data score's mean square;
-# the square of the two scores' difference; the direct inputs' conditional information; and, in its
-# first entry, the weight.
-SCORE, COMPLETE_SCORE, GAP, CONDITIONAL, MASS = range(5)
-SUMS = 5
+# A subject's row holds its weight less 1, its anchored score, then four lower triangles, all
+# weighted: complete-data information less the posterior mean square of the complete-data score;
+# the anchored score's square; the square of the two scores' difference; complete-data information.
+# All up to the end of the first triangle has the expectation 0.
+BALANCE, SQUARE, GAP, INFORMATION = range(4)
+
+
+def row_size(quantities: int) -> int:
+    return 1 + quantities + 2 * quantities * (quantities + 1)
+
+
+@inlined
+def triangle(part: int, quantities: int) -> int:
+    """Where it starts in a row."""
+    return 1 + quantities + part * (quantities * (quantities + 1) // 2)
 
 
 class Subjects(NamedTuple):
-    """Whom to simulate. Packs are shared evenly among the blocks."""
+    """Whom to simulate: a pack holds the subject of one number from each replicate."""
 
     cases: Cases
     uniforms: np.ndarray
-    packs: np.ndarray
+    first: int
     key: int
     spread: float
+
+
+class Complete(NamedTuple):
+    """The information of complete data: a constant, and the direct inputs' own."""
+
+    latent: np.ndarray
+    places: np.ndarray  # each quantity's direct input, or -1
+    slopes: np.ndarray
+
+
+class _Pack(NamedTuple):
+    """Lanes are subjects, except in the fields that start with `one`."""
+
+    truth: Packs
+    free: Packs
+    anchored: Packs
+    squares: Packs
+    one_truth: Packs
+    one_score: Packs
+    one_squares: Packs
+
+
+@allocating
+def _new_pack(random: int, size: int) -> _Pack:
+    truths, scores = as_packs(np.zeros((2, random, LANES))), as_packs(np.zeros((3, size, LANES)))
+    squares = as_packs(np.zeros((2, size, size, LANES)))
+    return _Pack(truths[0], scores[0], scores[1], squares[0], truths[1], scores[2], squares[1])
 
 
 @step
@@ -81,96 +117,82 @@ def _simulate(
 
 
 @inlined
-def _add_conditional(solver: Solver, weight: Pack, sums: Packs) -> None:
-    entry = 1 + solver.scores
-    for i in range(solver.scores):
-        for j in range(i + 1):
-            sums[i, j] += where(weight > 0.0, weight * totals(solver)[entry], 0.0)
+def _bracket(
+    integrator: Integrator, prior: Prior, packs: int, work: _Pack, index: int, key: int
+) -> None:
+    """Averages over the free nodes, which are in place, and then over anchored ones."""
+    nodes, proposal, score = integrator.nodes, integrator.proposal, work.one_score
+    average_score(nodes, prior, packs, score, work.one_squares, 0.0)
+    for a in range(len(score)):
+        work.free[a] = with_lane(work.free[a], index, score[a])
+    for i in range(len(work.truth)):
+        work.one_truth[i] = lane(work.truth[i], index)
+    holder = shift_through(proposal, work.one_truth, key)
+    weigh_lattices(nodes, prior, proposal, work.one_truth, holder)
+    clear(work.one_squares)
+    average_score(nodes, prior, packs, score, work.one_squares, 1.0)
+    for a in range(len(score)):
+        work.anchored[a] = with_lane(work.anchored[a], index, score[a])
+        for b in range(a + 1):
+            square = lane_sum(work.one_squares[a, b])
+            work.squares[a, b] = with_lane(work.squares[a, b], index, square)
+
+
+@inlined
+def _complete_entry(solver: Solver, complete: Complete, a: int, b: int) -> Pack:
+    i, j = max(complete.places[a], complete.places[b]), min(complete.places[a], complete.places[b])
+    own = totals(solver)[1 + solver.scores + i * (i + 1) // 2 + j] if j >= 0 else 0.0
+    return complete.latent[a, b] + complete.slopes[a] * complete.slopes[b] * own
+
+
+@step
+def _write_row(
+    simulator: Solver, complete: Complete, work: _Pack, weight: Pack, row: Packs
+) -> None:
+    size, entry, score = len(work.free), 0, work.anchored
+    row[0] = weight - 1.0
+    for a in range(size):
+        row[1 + a] = weight * score[a]
+        for b in range(a + 1):
+            information = where(weight > 0.0, _complete_entry(simulator, complete, a, b), 0.0)
+            gap = (score[a] - work.free[a]) * (score[b] - work.free[b])
+            row[triangle(BALANCE, size) + entry] = weight * (information - work.squares[a, b])
+            row[triangle(SQUARE, size) + entry] = weight * score[a] * score[b]
+            row[triangle(GAP, size) + entry] = weight * gap
+            row[triangle(INFORMATION, size) + entry] = weight * information
             entry += 1
 
 
-@inlined
-def _bracket(
-    integrator: Integrator,
-    prior: Prior,
-    packs: int,
-    truth: Packs,
-    key: int,
-    scores: Packs,
-    squares: Packs,
-    weight: float,
-) -> None:
-    """The free score into `scores[0]` and the anchored one into `scores[1]`."""
-    nodes, proposal = integrator.nodes, integrator.proposal
-    average_score(nodes, prior, packs, scores[0], squares, 0.0)
-    holder = shift_through(proposal, truth, key)
-    anchored = weigh_lattices(nodes, prior, proposal, truth, holder)
-    average_score(nodes, prior, anchored.packs, scores[1], squares, weight)
-
-
-@inlined
-def _collect(running: Packs, block: np.ndarray) -> None:
-    for part in range(SUMS):
-        for a in range(running.shape[1]):
-            for b in range(a + 1):
-                block[part, a, b] = block[part, b, a] = lane_sum(running[part, a, b])
-        clear(running[part])
-
-
 @kernel
-def add_subjects(
+def subject_rows(
     solvers: tuple[Solver, Solver, Solver, Solver],
     record: Record,
     prior: Prior,
     effort: Effort,
     generators: np.ndarray,
+    complete: Complete,
     subjects: Subjects,
-    blocks: np.ndarray,
+    rows: np.ndarray,
     report: np.ndarray,
     stop: np.ndarray,
 ) -> int:
-    """Fills `blocks`. Returns the subject at which the model failed, or -1."""
+    """Fills `rows`. Returns the subject at which it gave up, or -1."""
     integrator = new_integrator(solvers, record, prior, effort, generators, report)
-    simulator, search, size = solvers[3], integrator.search, prior.quantities
-    running = as_packs(np.zeros((SUMS, size, size, LANES)))
-    scores = as_packs(np.zeros((4, size, LANES)))
-    truths = as_packs(np.zeros((2, len(prior.root), LANES)))
-    per_block = len(subjects.packs) // len(blocks)
-    for pack in range(len(subjects.packs)):
-        weights = _simulate(simulator, prior, subjects, pack, truths[0], report)
+    simulator, search = solvers[3], integrator.search
+    work = _new_pack(len(prior.root), prior.quantities)
+    for pack in range(len(rows)):
+        weights = _simulate(simulator, prior, subjects, pack, work.truth, report)
         if report[FATAL]:
             return pack * LANES + int(report[FATAL]) - 1
-        _add_conditional(simulator, weights, running[CONDITIONAL])
         copy_subject(simulator, np.int64(-1), search.solver)
         fill(search.best[POSITION], 0.0)
         modes = find_modes(search, prior)
         for index in range(LANES):
             if lane(weights, index) > 0:
-                key = mixed(
-                    mixed(subjects.key, subjects.packs[pack, 0]), subjects.packs[pack, 1] + index
-                )
-                free = weigh_subject(integrator, prior, effort, index, modes, key)
-                for i in range(len(prior.root)):
-                    truths[1, i] = lane(truths[0, i], index)
-                _bracket(
-                    integrator,
-                    prior,
-                    free.packs,
-                    truths[1],
-                    mixed(key, -2),
-                    scores,
-                    running[COMPLETE_SCORE],
-                    lane(weights, index),
-                )
-                for a in range(size):
-                    scores[2, a] = with_lane(scores[2, a], index, scores[1, a])
-                    scores[3, a] = with_lane(scores[3, a], index, scores[1, a] - scores[0, a])
-                report[SPENT] += free.packs
+                key = mixed(subjects.key, (subjects.first + pack) * LANES + index)
+                packs = weigh_subject(integrator, prior, effort, index, modes, key).packs
+                _bracket(integrator, prior, packs, work, index, mixed(key, -2))
             if report[FATAL] or stop[0]:
                 return pack * LANES + index
-        add_outer(running[SCORE], scores[2], weights)
-        add_outer(running[GAP], scores[3], weights)
-        running[MASS, 0, 0] += weights
-        if (pack + 1) % per_block == 0:
-            _collect(running, blocks[pack // per_block])
+        _write_row(simulator, complete, work, weights, as_packs(rows)[pack])
     return -1

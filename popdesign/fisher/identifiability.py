@@ -4,55 +4,59 @@ Integration error gives a null direction a small, false information that no effo
 direction shows in the structure: the model, linearised anywhere, is blind to it.
 """
 
+from functools import cached_property
+
 import numpy as np
 
-from popdesign.fisher.bracket import Bracket
+from popdesign.fisher.bracket import RESOLVED, Bracket, without
 from popdesign.fisher.first_order import subject_terms
 from popdesign.fisher.moments import random_cases
 from popdesign.fisher.precision import split_space
 from popdesign.population.trial import Trial
 from popdesign.runtime.errors import ModelError
 
-_PLACES = 64
-_RESOLVED = 2.0  # information over the gap; a null direction has a half
+_PLACES = 32
+_NOTHING = 1e-9  # of the complete-data information
+_NOISE = 1e-4  # in a direction of unit length
 
 
-def _linearised_anywhere(trial: Trial) -> np.ndarray:
-    arms = (subject_terms(c, "fo-block", random_cases(c, 0, _PLACES)[0]) for c in trial.courses)
-    return np.sum([terms.sum((0, 1, -1)) for terms in arms], axis=0)
+class Screen:
+    """For estimates in which some direction does not stand clear of the integration error."""
 
+    def __init__(self, trial: Trial) -> None:
+        self._trial = trial
 
-def _blind_directions(trial: Trial) -> np.ndarray:
-    if "blind" not in trial.__dict__:
+    @cached_property
+    def _blind(self) -> np.ndarray:
+        cases = [(course, random_cases(course, 0, _PLACES)[0]) for course in self._trial.courses]
         try:
-            trial.__dict__["blind"] = split_space(_linearised_anywhere(trial))[1]
+            arms = [subject_terms(c, "fo-block", places).sum((0, 1, -1)) for c, places in cases]
         except ModelError:  # a derivative that exact information does not need
-            trial.__dict__["blind"] = np.empty((len(trial.population.names), 0))
-    return trial.__dict__["blind"]
+            return np.empty((len(self._trial.population.names), 0))
+        return split_space(np.sum(arms, axis=0))[1]
 
+    def _null(self, plain: Bracket, axes: np.ndarray, thorough: bool) -> np.ndarray:
+        """Linearising cannot tell a residual from a random effect of another shape, so a direction
+        that trades one for the other counts only once the integration is `thorough`."""
+        size = np.sqrt(plain.complete.diagonal())[:, None]
+        scaled = self._blind / np.linalg.norm(self._blind * np.where(size > 0, size, 1), axis=0)
+        turn, lengths, _ = np.linalg.svd(axes.T @ plain.complete @ scaled, full_matrices=False)
+        blind = axes @ turn[:, lengths > _NOISE]
+        excess, turn = np.linalg.eigh(
+            blind.T @ (plain.upper - RESOLVED * plain.gap).mean(0) @ blind
+        )
+        null, population = blind @ turn[:, excess < _NOTHING], self._trial.population
+        residual = ~population.structural & population.shifts.any(1)
+        traded = np.abs(null * size)[residual].max(initial=0) > _NOISE
+        return null[:, :0] if traded and not thorough else null
 
-def null_directions(trial: Trial, bracket: Bracket, thorough: bool) -> np.ndarray | None:
-    """Columns, beyond those on which even complete data say nothing.
-
-    Linearising cannot tell a residual from a random effect of another shape, so a direction that
-    trades one for the other counts only once the integration is `thorough`.
-    """
-    upper, gap = bracket.upper.mean(0), bracket.gap.mean(0)
-    axes = split_space(upper)[0]
-    if not axes.size or np.linalg.eigvalsh(axes.T @ gap @ axes)[-1] < 1 / _RESOLVED:
-        return None
-    blind = _blind_directions(trial)
-    if not blind.size:
-        return None
-    size = np.sqrt(bracket.complete.diagonal())[:, None]
-    informed = split_space(bracket.complete)[0]
-    scaled = blind / np.linalg.norm(blind * np.where(size > 0, size, 1), axis=0)
-    turn, lengths, _ = np.linalg.svd(informed.T @ bracket.complete @ scaled, full_matrices=False)
-    blind = informed @ turn[:, lengths > 1e-4]
-    excess, turn = np.linalg.eigh(blind.T @ (upper - _RESOLVED * gap) @ blind)
-    null = blind @ turn[:, excess < 1e-9]
-    population = trial.population
-    residual = ~population.structural & population.shifts.any(1)
-    if not thorough and np.abs(null * size)[residual].max(initial=0) > 1e-4:
-        return None
-    return null
+    def screened(self, adjusted: Bracket, squares: np.ndarray, thorough: bool) -> Bracket:
+        """Null directions taken out. The plain `squares` stand in if `adjusted` is indefinite."""
+        plain, axes = adjusted._replace(upper=squares), split_space(adjusted.complete)[0]
+        if self._blind.size:
+            null = self._null(plain, axes, thorough)
+            adjusted, plain = without(adjusted, null), without(plain, null)
+        shares, turn = np.linalg.eigh(axes.T @ plain.upper.mean(0) @ axes)
+        informed, empty = axes @ turn[:, shares > _NOTHING], axes @ turn[:, shares <= _NOTHING]
+        least = np.linalg.eigvalsh(informed.T @ adjusted.upper.mean(0) @ informed).min(initial=1)
+        return without(adjusted if least > _NOTHING else plain, empty)

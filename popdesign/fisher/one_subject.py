@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from popdesign.fisher.bracket import half_width
-from popdesign.fisher.simulated import REPLICATES, effort_of
+from popdesign.fisher.simulated import REPLICATES
 from popdesign.population.cases import in_every_lane
+from popdesign.population.efforts import effort_of
 from popdesign.population.marginal import integrate
 from popdesign.population.rules import default_nodes, named_rule
 from popdesign.population.trial import prepare

@@ -29,18 +29,24 @@ def _next_direction(matrix: Packs, directions: Packs, images: Packs, i: int) -> 
 
 
 @step
-def _invert(matrix: Packs, directions: Packs, scratch: Packs, se: Packs, covariance: Packs) -> Pack:
-    """Gram-Schmidt in the matrix's own inner product, which exposes each null direction."""
-    log_determinant = splat(0.0)
+def generalised_inverse(
+    matrix: Packs, work: Packs, se: Packs, covariance: Packs
+) -> tuple[Pack, Pack]:
+    """Returns the log-determinant of the part that is positive definite, and its size.
+
+    Gram-Schmidt in the matrix's own inner product exposes each null direction.
+    """
+    scratch, directions, log_determinant, rank = work[0], work[1:], splat(0.0), splat(0.0)
     fill(se, 0.0)
     for i in range(len(matrix)):
         pivot, length = _next_direction(matrix, directions, scratch, i), splat(0.0)
         for j in range(i + 1):
             scratch[j] = directions[i, j] * directions[i, j] * matrix[j, j]
             length += scratch[j]
-        null = ~(pivot > SINGULAR * length)
+        null = ~(pivot > SINGULAR * abs(length))
         scale = where(null, 0.0, 1.0 / sqrt(pivot))
-        log_determinant += where(null, -math.inf, log(pivot))
+        log_determinant += where(null, 0.0, log(pivot))
+        rank += ~null
         for j in range(i + 1):
             se[j] = where(null & ((scratch[j] > _INVOLVED * length) | (i == j)), math.inf, se[j])
             directions[i, j] *= scale
@@ -48,7 +54,7 @@ def _invert(matrix: Packs, directions: Packs, scratch: Packs, se: Packs, covaria
         for j in range(i + 1):
             covariance[i, j] = covariance[j, i] = dot(directions[i:, i], directions[i:, j])
         se[i] += sqrt(covariance[i, i])
-    return log_determinant
+    return log_determinant, rank
 
 
 @kernel
@@ -58,7 +64,8 @@ def _summarise(matrices: np.ndarray, summaries: np.ndarray, covariances: np.ndar
     work = as_packs(np.empty((size + 1, size, LANES)))
     for pack in range(len(given)):
         inverse = inverses[min(pack, len(inverses) - 1)]
-        found[pack, 0] = _invert(given[pack], work[1:], work[0], found[pack, 1:], inverse)
+        logarithm, rank = generalised_inverse(given[pack], work, found[pack, 1:], inverse)
+        found[pack, 0] = where(rank < size, -math.inf, logarithm)
 
 
 class Precision:

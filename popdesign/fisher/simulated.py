@@ -1,49 +1,55 @@
 """Exact information by simulated subjects, refined until its error is small enough."""
 
 import math
-from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
-from popdesign.fisher.bracket import Bracket, Errors, blended, errors
-from popdesign.fisher.exact_kernel import CONDITIONAL, MASS, SUMS, Subjects, add_subjects
-from popdesign.fisher.identifiability import null_directions
+from popdesign.fisher.bracket import Bracket, errors
+from popdesign.fisher.exact_kernel import Complete, Subjects, row_size, subject_rows
+from popdesign.fisher.identifiability import Screen
+from popdesign.fisher.regression import (
+    ADJUSTED,
+    MEAN_COMPLETE,
+    MEAN_GAP,
+    PLAIN,
+    add_average,
+    add_to_blocks,
+)
+from popdesign.population.efforts import LAST_STAGE, effort_of
 from popdesign.population.failures import failed_subject, refuse_hidden_jumps
-from popdesign.population.lattice import LEVELS, generators
+from popdesign.population.lattice import generators
 from popdesign.population.nodes import IGNORED, SPENT, new_report
-from popdesign.population.posterior import Effort
-from popdesign.population.simulation import subject_draws
+from popdesign.population.prior import Population
 from popdesign.population.trial import Course, Trial
-from popdesign.runtime.draws import pack_numbers, stream
+from popdesign.runtime.draws import replicated_uniforms, stream
 from popdesign.runtime.packs import LANES
-from popdesign.runtime.threads import run_all, stop_flag
+from popdesign.runtime.threads import in_order, report_progress, stop_flag
 
-REPLICATES, BLOCKS = 8, 8
-FIRST_SUBJECTS = BLOCKS * LANES  # of each replicate
-WORK_LIMIT = 1e9  # packs of nodes times samples: about half a minute on one core
-_QUICK_WORK = 3e5  # done on the calling thread
-_JOB_PACKS = 512
-_LAST_STAGE = 6
-_DISCARDED = 8  # how many times the subjects so far a new stage may start with
-
-
-def effort_of(random: int, stage: int) -> Effort:
-    """Each stage asks for about a quarter of the inner error of the one before."""
-    level = min(max(random - 1, 1), 3) + (3 * stage + 1) // 2 if random else 0
-    wanted = (LANES << level) * (0.3 if random else 0.0)
-    return Effort(level, min(level + 4 + stage, LEVELS - 1), wanted, max(stage - 1, 0), 0.9)
+REPLICATES = LANES
+FIRST_SUBJECTS = 48  # of each replicate
+WORK_LIMIT = 8e8  # packs of nodes times samples: about half a minute on one core
+_JOB_WORK = 1.5e5  # a few milliseconds; less than two of these is done on the calling thread
+_JOB_SUBJECTS = 256
+_SUBJECTS_A_CONTROL = 6
+_MOST_BLOCKS = 512
+_THOROUGH = 3  # the stage
 
 
-def spread_of(random: int) -> float:
-    return math.sqrt(1 + 1.2 / math.sqrt(max(random, 1)))
+def _complete(population: Population) -> Complete:
+    if "complete" not in population.__dict__:
+        direct = population.shifts[:, population.random :]
+        places = np.array([next(iter(np.flatnonzero(row)), -1) for row in direct], np.int64)
+        population.__dict__["complete"] = Complete(
+            population.latent_information, places, direct.sum(1)
+        )
+    return population.__dict__["complete"]
 
 
-class _Job(NamedTuple):
-    arm: int
-    first_block: int
-    packs: np.ndarray  # (blocks, packs, 2)
+def _round_size(subjects: float) -> int:
+    """The next power of two, or one and a half times one: Sobol points are even at those sizes."""
+    power = 1 << math.ceil(math.log2(subjects))
+    return 3 * power // 4 if subjects <= 3 * power // 4 else power
 
 
 class Simulation:
@@ -52,7 +58,11 @@ class Simulation:
     def __init__(
         self, trial: Trial, seed: int, stage: int = 0, subjects: int = FIRST_SUBJECTS
     ) -> None:
-        self.trial, self.seed, self.work, self.failures = trial, seed, 0.0, 0
+        self.trial, self.work, self.failures = trial, 0.0, 0
+        self._sources = [stream(seed, arm) for arm in range(len(trial.courses))]
+        self._screen, size = Screen(trial), len(trial.population.names)
+        self._controls = 1 + size, 1 + size + size * (size + 1) // 2
+        self._blocks = min(max(1 << (self._controls[1] - 1).bit_length(), 64), _MOST_BLOCKS)
         if trial.likelihood.may_jump:
             for course in trial.courses:
                 refuse_hidden_jumps(course, trial.population.direct)
@@ -60,99 +70,87 @@ class Simulation:
         self.grow(subjects)
 
     def _restart(self, stage: int) -> None:
-        size, arms = len(self.trial.population.names), len(self.trial.courses)
+        population, arms = self.trial.population, len(self.trial.courses)
         self.stage, self.subjects = stage, 0
-        self._effort = effort_of(self.trial.population.random, stage)
-        self._sums = np.zeros((arms, REPLICATES * BLOCKS, SUMS, size, size))
-        first = sum(map(self._pack_cost, self.trial.courses)) * (2 << self._effort.level)
-        self._subject_cost = first * REPLICATES
+        self._effort = effort_of(population.random, stage)
+        self._counts = np.zeros((arms, self._blocks))
+        self._sums = np.zeros((arms, self._blocks, row_size(len(population.names)), LANES))
+        packs = REPLICATES * (2 << self._effort.level) * (1 if self._effort.surprise else 4)
+        self._subject_cost = packs * sum(map(self._pack_cost, self.trial.courses))
 
     def _pack_cost(self, course: Course) -> float:
         events = len(course.record.rows) + len(course.record.events)
         return (events + 2 * self.trial.population.random) * self.trial.likelihood.cost
 
-    def _jobs(self, subjects: int, pieces: int) -> list[_Job]:
-        """A block's packs are added in order within one job, however the blocks are shared out."""
-        jobs = []
-        cuts = [*range(self.subjects, subjects, _JOB_PACKS * FIRST_SUBJECTS), subjects]
-        for first, last in pairwise(cuts):
-            packs = pack_numbers(REPLICATES, first, last).reshape(REPLICATES * BLOCKS, -1, 2)
-            step = max(min(len(packs) // pieces, _JOB_PACKS // packs.shape[1]), 1)
-            starts, arms = range(0, len(packs), step), range(len(self._sums))
-            jobs += [
-                _Job(arm, start, packs[start : start + step]) for arm in arms for start in starts
-            ]
-        return jobs
-
-    def _run(self, job: _Job) -> tuple[np.ndarray, np.ndarray]:
-        course, population = self.trial.courses[job.arm], self.trial.population
-        source, packs = stream(self.seed, job.arm), job.packs.reshape(-1, 2)
-        draws, cases = subject_draws(course, source, packs)
-        subjects = Subjects(cases, draws, packs, source, spread_of(population.random))
-        blocks, report = (
-            np.empty((len(job.packs), *self._sums.shape[2:])),
+    def _run(self, job: tuple[int, range]) -> tuple[np.ndarray, np.ndarray]:
+        (arm, numbers), population = job, self.trial.population
+        course, source = self.trial.courses[arm], self._sources[arm]
+        draws = replicated_uniforms(source, numbers, course.slots)
+        spread = math.sqrt(1 + 0.6 / math.sqrt(max(population.random, 1)))
+        subjects = Subjects(course.cases_of(draws), draws, numbers.start, source, spread)
+        rows, report = (
+            np.empty((len(numbers), *self._sums.shape[2:])),
             new_report(population.random),
         )
         setting = course.integration_solvers(), course.record, population.prior, self._effort
-        failed = add_subjects(*setting, generators(), subjects, blocks, report, stop_flag())
-        if failed >= 0:
-            raise failed_subject(course, cases, failed, report)
-        return blocks, report
+        failed = subject_rows(
+            *setting, generators(), _complete(population), subjects, rows, report, stop_flag()
+        )
+        if failed >= 0 or not np.isfinite(rows.sum()):
+            raise failed_subject(course, subjects.cases, failed, report)
+        return rows, report
 
     def grow(self, subjects: int) -> None:
-        """To this many in each replicate and arm, a multiple of FIRST_SUBJECTS."""
-        added, work = subjects - self.subjects, 0.0
-        quick = added * self._subject_cost < _QUICK_WORK
-        jobs = self._jobs(subjects, 1 if quick else 16)
-        results = map(self._run, jobs) if quick else run_all(self._run, jobs, "Simulating subjects")
-        for job, (blocks, report) in zip(jobs, results, strict=True):
-            self._sums[job.arm, job.first_block : job.first_block + len(blocks)] += blocks
-            work += 2 * report[SPENT] * self._pack_cost(self.trial.courses[job.arm])
+        """To this many in each replicate and arm."""
+        added, arms, work = subjects - self.subjects, range(len(self._sources)), 0.0
+        quick = added * self._subject_cost < 2 * _JOB_WORK
+        step = added if quick else math.ceil(_JOB_WORK * len(arms) / self._subject_cost)
+        cuts = [*range(self.subjects, subjects, min(step, _JOB_SUBJECTS)), subjects]
+        jobs = [(arm, range(*cut)) for cut in pairwise(cuts) for arm in arms]
+        results = map(self._run, jobs) if quick else in_order(self._run, jobs)
+        for (arm, numbers), (rows, report) in zip(jobs, results, strict=True):
+            add_to_blocks(rows, numbers.start, self._sums[arm], self._counts[arm])
+            work += report[SPENT] * self._pack_cost(self.trial.courses[arm])
             self.failures += int(report[IGNORED])
+            report_progress("Simulating subjects", numbers.stop - self.subjects, added)
         self.subjects, self.work, self._subject_cost = subjects, self.work + work, work / added
-        for stale in ("bracket", "errors"):
-            self.__dict__.pop(stale, None)
+        self._summarise()
 
-    def _blocks(self) -> np.ndarray:
-        """Each block as an estimate of the whole design, the ratio to the weights linearised."""
-        population = self.trial.population
-        masses = self._sums[:, :, MASS, 0, 0, None, None, None]
-        mass = masses.mean(1, keepdims=True)
-        means = self._sums.mean(1, keepdims=True) / mass
-        arms = means + (self._sums - means * masses) / mass
-        sizes = np.array([course.arm.subjects for course in self.trial.courses], float)
-        blocks = np.einsum("a,a...->...", sizes, arms)
-        direct = population.shifts[:, population.random :]
-        conditional = blocks[:, CONDITIONAL, : direct.shape[1], : direct.shape[1]]
-        latent = sizes.sum() * population.latent_information
-        blocks[:, CONDITIONAL] = direct @ conditional @ direct.T + latent
-        return blocks
-
-    @cached_property
-    def bracket(self) -> Bracket:
-        blocks = self._blocks()
-        bracket = blended(blocks, REPLICATES)
-        null = null_directions(self.trial, bracket, thorough=self.stage >= 2)
-        return bracket if null is None else blended(blocks, REPLICATES, null)
-
-    @cached_property
-    def errors(self) -> Errors:
-        return errors(self.bracket)
+    def _summarise(self) -> None:
+        size, used = len(self.trial.population.names), min(self.subjects, self._blocks)
+        room = used * REPLICATES // _SUBJECTS_A_CONTROL
+        controls = max([count for count in self._controls if count <= room], default=1)
+        found = np.zeros((4, REPLICATES, size, size))
+        for sums, counts, course in zip(self._sums, self._counts, self.trial.courses, strict=True):
+            add_average(sums[:used], counts[:used], controls, float(course.arm.subjects), found)
+        self.bracket = Bracket(
+            found[ADJUSTED], found[MEAN_GAP], found[MEAN_COMPLETE].sum(0) / REPLICATES
+        )
+        self.errors = errors(self.bracket)
+        if not self.errors.resolved:
+            self.bracket = self._screen.screened(
+                self.bracket, found[PLAIN], self.stage >= _THOROUGH
+            )
+            self.errors = errors(self.bracket)
 
     def refine(self, tolerance: float, work_limit: float = WORK_LIMIT) -> bool:
         """One step towards the tolerance. False if the limit leaves no room for it."""
         allowed = np.append(tolerance, np.full(len(self.errors.outer) - 1, 4 * tolerance))
         inner, outer = self.errors.inner / allowed, self.errors.outer / allowed
+        growth = (outer / np.maximum(1 - inner, 0.3)).max() ** 1.6
         affordable = (work_limit - self.work) / self._subject_cost
-        if inner.max() > 0.6 and self.stage < _LAST_STAGE and affordable > 4 * FIRST_SUBJECTS:
-            subjects = self.subjects if affordable > 8 * self.subjects else 0
-            if subjects or (self.subjects == FIRST_SUBJECTS):
-                self._restart(self.stage + 1)
-                self.grow(max(subjects // 4, FIRST_SUBJECTS))
-                return True
-        shortfall = (outer / np.maximum(1 - inner, 0.3)).max()
-        factor = 4 if shortfall > 3.5 else 2
-        if affordable < self.subjects:
+        too_coarse = inner.max() > (0.7 if growth < 3 else 0.35)
+        worthwhile = affordable > 8 * self.subjects and (
+            inner + outer
+        ).max() < 4 * inner.max() + 50 * (growth * self.subjects < affordable)
+        if too_coarse and worthwhile and self.stage < LAST_STAGE:
+            subjects = self.subjects
+            self._restart(self.stage + 1)
+            self.grow(max(subjects // 2, FIRST_SUBJECTS))
+            return True
+        subjects = _round_size(self.subjects * min(max(growth, 1.2), 4))
+        subjects = min(subjects, self.subjects + int(affordable))
+        if subjects < 1.2 * self.subjects:
             return False
-        self.grow(self.subjects * (factor if affordable > 3 * self.subjects else 2))
+        self.grow(subjects)
         return True

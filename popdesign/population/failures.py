@@ -60,6 +60,8 @@ def model_error(course: Course, case: Cases) -> ModelError:
 
 def failed_subject(course: Course, cases: Cases, index: int, report: np.ndarray) -> BaseException:
     """Why a kernel gave up at this case."""
+    if index < 0:
+        return ModelError(f"model: a subject's score is NaN or infinite. {_REMEDY}")
     if not report[FATAL]:
         return KeyboardInterrupt()
     case = one_case(cases, index)

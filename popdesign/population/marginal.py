@@ -8,11 +8,11 @@ import numpy as np
 from popdesign.model.frame import copy_subject, rows
 from popdesign.model.layout import OBSERVED, Record, Solver
 from popdesign.population.cases import Cases, load_case
+from popdesign.population.efforts import Effort
 from popdesign.population.failures import failed_subject
 from popdesign.population.lattice import generators
 from popdesign.population.nodes import FATAL, Weights, average_score, new_report, weigh_rule
 from popdesign.population.posterior import (
-    Effort,
     Integrator,
     find_modes,
     new_integrator,
@@ -109,7 +109,7 @@ def integrate(
     """For the first `count` subjects of `outcomes`, which is (packs, rows, LANES)."""
     population = course.trial.population
     if isinstance(how, Rule):
-        rule, effort = how, Effort(0, len(how.packs).bit_length(), 0.0, 0, 1.0)
+        rule, effort = how, Effort(0, len(how.packs).bit_length(), 0.0, 0.0, 0, 1.0)
     else:
         rule, effort = Rule(np.empty((0, 1, LANES)), False), how
     size, report = len(population.names), new_report(population.random)

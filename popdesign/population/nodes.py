@@ -34,8 +34,8 @@ from popdesign.runtime.packs import (
 
 # Where the model fails farther out than this, about one subject in a million is at stake.
 NEGLIGIBLE_DISTANCE = 4.75
-# A node: the exponent and factor of its weight, its position, then the direct inputs' scores.
-LOG_WEIGHT, WEIGHT, PLACE = range(3)
+# A node: the exponent and factor of its weight, its volume, its position, then the direct inputs' scores.
+LOG_WEIGHT, WEIGHT, VOLUME, PLACE = range(4)
 # A report: the lane, from 1, of a failure that matters; how many failures there were; the packs of
 # nodes spent; then the latent inputs of that failure.
 FATAL, IGNORED, SPENT, FAILED_INPUTS = range(4)
@@ -102,6 +102,7 @@ def weigh_node(nodes: Nodes, prior: Prior, node: Packs, spacing: Pack) -> None:
     unused |= failed
     node[LOG_WEIGHT] = where(unused, -math.inf, sums[EXPONENT] - 0.5 * distance)
     node[WEIGHT] = where(unused, 0.0, sqrt(1.0 + sums[SQUARE]) * spacing)
+    node[VOLUME] = where(unused, 0.0, spacing)
     copy(sums[SCORES:], node[PLACE + random :])
 
 
@@ -133,12 +134,15 @@ def weigh_lattices(
     for component in range(proposal.count[0]):
         for pack in range(1 << proposal.levels[component]):
             position = nodes.table[count, PLACE : PLACE + random]
-            lattice_point(proposal, component, pack, position)
+            volume = lattice_point(proposal, component, pack, position)
+            if proposal.count[0] > 1:
+                volume = 1.0 / node_density(proposal, position)
             if pack == 0 and component == holder:
                 for i in range(random):
                     position[i] = with_lane(position[i], 0, truth[i])
-            weigh_node(nodes, prior, nodes.table[count], 1.0 / node_density(proposal, position))
+            weigh_node(nodes, prior, nodes.table[count], volume)
             count += 1
+    nodes.report[SPENT] += count
     return _normalise(nodes.table[:count], random)
 
 

@@ -10,7 +10,18 @@ import numpy as np
 
 from popdesign.model.frame import bind, copy_subject, inputs
 from popdesign.model.layout import Record, Solver
-from popdesign.population.nodes import PLACE, WEIGHT, Nodes, Weights, new_nodes, weigh_lattices
+from popdesign.population.efforts import Effort
+from popdesign.population.nodes import (
+    LOG_WEIGHT,
+    PLACE,
+    SPENT,
+    VOLUME,
+    WEIGHT,
+    Nodes,
+    Weights,
+    new_nodes,
+    weigh_lattices,
+)
 from popdesign.population.prior import Prior
 from popdesign.population.proposal import (
     MOST_COMPONENTS,
@@ -30,25 +41,21 @@ from popdesign.runtime.packs import (
     Pack,
     Packs,
     copy,
+    exp,
     fill,
     is_finite,
     lane,
     lane_max,
     lane_sum,
     log,
+    maximum,
     normal_quantile,
     splat,
     where,
     with_lane,
 )
 
-
-class Effort(NamedTuple):
-    level: int  # of the first lattice
-    top_level: int
-    effective: float  # nodes wanted
-    restarts: int  # packs of starting points for every subject
-    scale: float  # of the proposal, against the posterior's spread
+_RESTART_COST = 40  # in packs of nodes
 
 
 @step
@@ -78,21 +85,21 @@ def _is_covered(proposal: Proposal, position: Packs) -> Pack:
         for axis in range(len(position)):
             t = standardised(proposal, component, position, axis)
             distance += t * t
-        covered |= distance < 4.0
+        covered |= distance < 2.0
     return covered
 
 
 @step
 def _restart(search: Search, prior: Prior, key: int) -> Pack:
-    """From eight scattered points, in opposite pairs."""
-    start = search.best[POSITION]
-    for i in range(len(start)):
+    """Eight searches, each under a prior moved elsewhere. They end in other modes, or along ridges."""
+    position, centre = search.best[POSITION], search.centre
+    for i in range(len(position)):
         draws = splat(0.5)
         for pair in range(LANES // 2):
             u = uniform(key, i * LANES + pair)
             draws = with_lane(with_lane(draws, 2 * pair, u), 2 * pair + 1, 1.0 - u)
-        start[i] = 1.8 * normal_quantile(0.04 + 0.92 * draws)
-    return find_modes(search, prior)[1]
+        position[i] = centre[i] = 1.8 * normal_quantile(0.04 + 0.92 * draws)
+    return find_modes(search, prior)[1] + 0.5 * dot(centre, centre) - dot(centre, position)
 
 
 @step
@@ -165,22 +172,57 @@ class Integrator(NamedTuple):
 
 
 @step
-def _look_further(
-    integrator: Integrator, prior: Prior, effort: Effort, index: int, key: int
-) -> None:
-    copy_subject(integrator.search.solver, index, integrator.restart.solver)
-    for attempt in range(max(effort.restarts, 1)):
-        found = _restart(integrator.restart, prior, mixed(key, attempt))
-        _add_modes(integrator.proposal, integrator.masses, integrator.restart, found, effort.scale)
-
-
-@step
 def _refit_all(integrator: Integrator, scale: float) -> None:
     proposal, first = integrator.proposal, 0
     for component in range(proposal.count[0]):
         last = first + (1 << proposal.levels[component])
         own, scratch = integrator.nodes.table[first:last], integrator.restart.trial
         integrator.masses[component], first = _refit(proposal, component, own, scratch, scale), last
+
+
+@inlined
+def _surprise(proposal: Proposal, table: Packs, scale: float) -> float:
+    """The total variation between the nodes' weights and those of the normal approximation."""
+    size, total, apart = proposal.means.shape[1], splat(0.0), splat(0.0)
+    for pack in range(len(table)):
+        position, distance = table[pack, PLACE : PLACE + size], splat(0.0)
+        for axis in range(size):
+            t = standardised(proposal, 0, position, axis)
+            distance += t * t
+        normal = exp(maximum(-0.5 * scale * scale * distance, -300.0)) * table[pack, VOLUME]
+        table[pack, LOG_WEIGHT] = normal
+        total += table[pack, LOG_WEIGHT]
+    inverse = 1.0 / (lane_sum(total) + 1e-300)
+    for pack in range(len(table)):
+        apart += abs(table[pack, WEIGHT] - inverse * table[pack, LOG_WEIGHT])
+    return 0.5 * lane_sum(apart)
+
+
+@inlined
+def _weigh_freely(integrator: Integrator, prior: Prior, level: int, key: int) -> Weights:
+    proposal = integrator.proposal
+    _share_nodes(proposal, integrator.masses, level)
+    shift_at_random(proposal, key)
+    return weigh_lattices(integrator.nodes, prior, proposal, proposal.means[0], np.int64(-1))
+
+
+@step
+def _explore(integrator: Integrator, prior: Prior, effort: Effort, index: int, key: int) -> Weights:
+    """For a posterior that is far from normal: more components, refitted, and more nodes."""
+    copy_subject(integrator.search.solver, index, integrator.restart.solver)
+    integrator.nodes.report[SPENT] += _RESTART_COST * effort.restarts
+    for attempt in range(effort.restarts):
+        found = _restart(integrator.restart, prior, mixed(key, -1 - attempt))
+        _add_modes(integrator.proposal, integrator.masses, integrator.restart, found, effort.scale)
+    level = min(effort.level + 1, effort.top_level)
+    while True:
+        weights = _weigh_freely(integrator, prior, level, mixed(key, level))
+        if weights.effective >= effort.effective or level >= effort.top_level:
+            return weights
+        _refit_all(integrator, effort.scale)
+        level = min(
+            level + (2 if 3 * weights.effective < effort.effective else 1), effort.top_level
+        )
 
 
 @inlined
@@ -195,24 +237,16 @@ def weigh_subject(
     """Leaves a proposal for the subject in this lane of the search, and nodes from it."""
     search, _, proposal, nodes, masses = integrator
     copy_subject(search.solver, index, nodes.solver)
-    take_mode(proposal, 0, search, index, effort.scale)
-    masses[0], proposal.count[0], level = lane(modes[1], index), 1, effort.level
+    take_mode(proposal, np.int64(0), search, index, effort.scale)
+    masses[0], proposal.count[0] = lane(modes[1], index), 1
     samples = search.solver.row_count
-    suspect = (
-        not 2.0 * lane(modes[0], index) < samples + 4.4 * math.sqrt(samples) + 5.5
-    )  # χ², 99.9%
-    if effort.restarts or suspect:
-        _look_further(integrator, prior, effort, index, mixed(key, -1))
-    while True:
-        _share_nodes(proposal, masses, level)
-        shift_at_random(proposal, mixed(key, level))
-        weights = weigh_lattices(nodes, prior, proposal, proposal.means[0], np.int64(-1))
-        if weights.effective >= effort.effective or level >= effort.top_level:
+    plausible = 2.0 * lane(modes[0], index) < samples + 4.4 * math.sqrt(samples) + 5.5  # χ², 99.9%
+    if effort.surprise > 0 and plausible:
+        weights = _weigh_freely(integrator, prior, effort.level, key)
+        table = nodes.table[: weights.packs]
+        if weights.total > 0 and _surprise(proposal, table, effort.scale) < effort.surprise:
             return weights
-        _refit_all(integrator, effort.scale)
-        level = min(
-            level + (2 if 3 * weights.effective < effort.effective else 1), effort.top_level
-        )
+    return _explore(integrator, prior, effort, index, mixed(key, -1))
 
 
 @allocating

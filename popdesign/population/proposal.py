@@ -1,7 +1,8 @@
 """Where to put one subject's nodes: a mixture of heavy-tailed components, each with a lattice.
 
-A component maps independent Student t variables with 2 degrees of freedom through a triangular
-matrix. Every lane holds the same numbers, since the lanes are the nodes.
+A component maps independent variables w / (1 - w²)^(1/4), with w uniform on (-1, 1), through a
+triangular matrix. Their tails are those of Student's t with 4 degrees of freedom, and their middle
+is flat, which suits a lattice. Every lane holds the same numbers, since the lanes are the nodes.
 """
 
 from typing import NamedTuple
@@ -83,14 +84,21 @@ def standardised(proposal: Proposal, component: int, position: Packs, axis: int)
 
 
 @inlined
+def _stretch(t: Pack) -> tuple[Pack, Pack]:
+    """h = (1 - w²)^(-1/2) at this value, and h + 1/h."""
+    root = sqrt(t * t * t * t + 4.0)
+    return 0.5 * (t * t + root), root
+
+
+@inlined
 def component_density(proposal: Proposal, component: int, position: Packs) -> Pack:
     """Times the number of its nodes."""
-    product = splat(1.0)
+    stretches, roots = splat(1.0), splat(1.0)
     for axis in range(len(position)):
-        t = standardised(proposal, component, position, axis)
-        product *= 2.0 + t * t
+        stretch, root = _stretch(standardised(proposal, component, position, axis))
+        stretches, roots = stretches * stretch, roots * root
     nodes = LANES << proposal.levels[component]
-    return nodes * proposal.heights[component] / (product * sqrt(product))
+    return nodes * proposal.heights[component] / (stretches * sqrt(stretches) * roots)
 
 
 @inlined
@@ -108,14 +116,20 @@ def map_point(proposal: Proposal, component: int, point: Packs) -> None:
 
 
 @inlined
-def lattice_point(proposal: Proposal, component: int, pack: int, point: Packs) -> None:
+def lattice_point(proposal: Proposal, component: int, pack: int, point: Packs) -> Pack:
+    """Returns the volume that it stands for, were the component alone."""
     level = proposal.levels[component]
+    volume = splat(1.0 / ((LANES << level) * proposal.heights[component]))
     shares = (lane_numbers() + pack * LANES) * (1.0 / (LANES << level))
     for i in range(len(point)):
         u = shares * proposal.generators[level, i] + proposal.shifts[component, i]
         u -= floor(u)
-        point[i] = (2.0 * u - 1.0) / sqrt(maximum(2.0 * u * (1.0 - u), 1e-30))
+        rest = maximum(4.0 * u * (1.0 - u), 1e-30)
+        factor = 1.0 / sqrt(sqrt(rest))
+        point[i] = (2.0 * u - 1.0) * factor
+        volume *= factor * (factor * factor) * (factor * factor) * (1.0 + rest)
     map_point(proposal, component, point)
+    return volume
 
 
 @inlined
@@ -139,5 +153,5 @@ def shift_through(proposal: Proposal, position: Packs, key: int) -> int:
                 break
     for axis in range(len(position)):
         t = standardised(proposal, chosen, position, axis)
-        proposal.shifts[chosen, axis] = 0.5 + 0.5 * t / sqrt(2.0 + t * t)
+        proposal.shifts[chosen, axis] = 0.5 + 0.5 * t / sqrt(_stretch(t)[0])
     return chosen

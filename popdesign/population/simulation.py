@@ -65,22 +65,13 @@ def _simulate(
         copy(rows(solver)[:, OBSERVED], as_packs(found.outcomes)[pack])
 
 
-def subject_draws(
-    course: Course, source: int, packs: np.ndarray, plain: bool = False
-) -> tuple[np.ndarray, Cases]:
-    """Uniforms for random effects, circumstances and rows, and the cases that they give."""
-    random = course.trial.population.random
-    drawn = random + course.circumstances
-    draws = uniforms(source, packs, drawn + len(course.record.rows), plain)
-    return draws, course.drawn_cases(draws[:, random:drawn])
-
-
 def simulate_subjects(
     course: Course, source: int, packs: np.ndarray, plain: bool = False
 ) -> Simulated:
     """Eight for each row (replicate, first subject) of `packs`. `plain` ones are independent."""
     population = course.trial.population
-    draws, cases = subject_draws(course, source, packs, plain)
+    draws = uniforms(source, packs, course.slots, plain)
+    cases = course.cases_of(draws)
     times, outcomes = np.empty((2, len(packs), len(course.record.rows), LANES))
     true_inputs, checks = (
         np.empty((len(packs), len(population.inputs), LANES)),

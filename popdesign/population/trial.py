@@ -70,6 +70,16 @@ class Course:
         missing = len(self.timeline.samples) if self.arm.missed else 0
         return len(self.timeline.drawn) + bool(self.arm.dropout_rate) + missing
 
+    @property
+    def slots(self) -> int:
+        """How many decide all of a subject: random effects, circumstances, then the rows."""
+        return self.trial.population.random + self.circumstances + len(self.record.rows)
+
+    def cases_of(self, uniforms: np.ndarray) -> Cases:
+        """From (packs, slots, LANES)."""
+        random = self.trial.population.random
+        return self.drawn_cases(uniforms[:, random : random + self.circumstances])
+
     def drawn_cases(self, uniforms: np.ndarray, times: np.ndarray | None = None) -> Cases:
         """One subject for each lane of (packs, circumstances, LANES)."""
         cases, drawn = self.typical, self.timeline.drawn

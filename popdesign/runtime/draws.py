@@ -54,6 +54,14 @@ def _scrambled(x: int, key: int) -> float:
     return (_reversed(x & _LOW) + 0.5) * 2.0**-32
 
 
+@inlined
+def _digits(basis: np.ndarray, subject: int) -> int:
+    digits = 0
+    for bit in range(_INDEX_BITS):
+        digits ^= basis[bit] * (subject >> bit & 1)
+    return digits
+
+
 def _direction_numbers() -> np.ndarray:
     from scipy.stats import qmc
 
@@ -79,9 +87,8 @@ def _fill(directions: np.ndarray, source: int, packs: np.ndarray, draws: np.ndar
                 for index in range(LANES):
                     draws[pack, slot, index] = uniform(key, first + index)
                 continue
-            basis, shared = directions[slot], 0
-            for bit in range(3, _INDEX_BITS):
-                shared ^= basis[bit] * (first >> bit & 1)
+            basis = directions[slot]
+            shared = _digits(basis, first)
             for index in range(LANES):
                 own = basis[0] * (index & 1) ^ basis[1] * (index >> 1 & 1) ^ basis[2] * (index >> 2)
                 draws[pack, slot, index] = _scrambled(shared ^ own, key)
@@ -91,6 +98,31 @@ def uniforms(source: int, packs: np.ndarray, slots: int, plain: bool = False) ->
     """Scrambled Sobol points, (packs, slots, LANES). A pack is (replicate, its first subject)."""
     draws = np.empty((len(packs), slots, LANES))
     _fill(_directions()[:0] if plain else _directions(), source, packs, draws)
+    return draws
+
+
+@kernel
+def _fill_replicates(directions: np.ndarray, source: int, first: int, draws: np.ndarray) -> None:
+    keys = np.empty(LANES, np.int64)
+    for slot in range(draws.shape[1]):
+        for pack in range(len(draws)):
+            subject = first + pack
+            if pack == 0 or subject % 2**_INDEX_BITS == 0:
+                for index in range(LANES):
+                    keys[index] = mixed(mixed(mixed(source, index), subject >> _INDEX_BITS), slot)
+            if slot < len(directions):
+                digits = _digits(directions[slot], subject)
+                for index in range(LANES):
+                    draws[pack, slot, index] = _scrambled(digits, keys[index])
+            else:
+                for index in range(LANES):
+                    draws[pack, slot, index] = uniform(keys[index], subject)
+
+
+def replicated_uniforms(source: int, subjects: range, slots: int) -> np.ndarray:
+    """The same points as `uniforms`, with a replicate in each lane: (subjects, slots, LANES)."""
+    draws = np.empty((len(subjects), slots, LANES))
+    _fill_replicates(_directions(), source, subjects.start, draws)
     return draws
 
 

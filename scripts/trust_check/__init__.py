@@ -1,0 +1,1 @@
+"""Checking the error bar of exact information on generated studies."""
