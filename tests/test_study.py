@@ -54,7 +54,7 @@ half_life = "log(2) * V / CL"
 subjects = 10
 covariates = { fed = 0, SEX = { distribution = "categorical", values = [0, 1], probabilities = [0.4, 0.6] } }
 doses = [{ amount = "2 * WT", into = "depot", duration = "D", every = 24, count = 3 }]
-search = { time_range = [0, 72], windows = [{ from = 0, count = 2 }] }
+search = { time_range = [0, 72], windows = [{ between = [0, 2], count = 2 }] }
 
 [[designs."two arms".arms]]
 name = "drawn"
@@ -121,7 +121,7 @@ def test_arms_inherit_shared_keys_and_merge_covariates():
     design = loads(FULL).design()
     assert [arm.subjects for arm in design.arms] == [10, 2.5]
     assert list(design.arms[0].covariates) == ["fed", "SEX", "WT"]
-    assert design.search["windows"] == ({"from": 0, "count": 2},)
+    assert design.search.windows[0].between == (0, 2)
 
 
 def test_studies_are_built_from_plain_python():

@@ -8,7 +8,6 @@ from functools import cache
 from numbers import Real
 from typing import Any, NoReturn, TypeVar
 
-from popdesign.runtime import limits
 from popdesign.runtime.errors import StudyError, suggestion
 
 T = TypeVar("T")
@@ -213,18 +212,6 @@ def one_of(value: Value, first: str, second: str) -> None:
     """Refuse a value that says one thing in two ways."""
     if getattr(value, first) is not None and getattr(value, second) is not None:
         raise StudyError(f"Both {first} and {second} are given. Keep one.")
-
-
-def frozen(value: Any, depth: int = 0) -> Any:
-    """Nested tables and lists, made hashable."""
-    limits.at_most(limits.NESTING, depth, "nested tables and lists", "Flatten them.")
-    if isinstance(value, Mapping):
-        return FrozenMap((key, frozen(item, depth + 1)) for key, item in value.items())
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, list | tuple | range):
-        return tuple(frozen(item, depth + 1) for item in value)
-    return value
 
 
 def spread(value: Any, key: str) -> float:
