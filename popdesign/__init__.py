@@ -23,6 +23,14 @@ _MODULES = {
     "fisher.comparison": ("Comparison", "compare"),
     "fisher.one_subject": ("marginal",),
     "design.ranking": ("rank",),
+    "design.what_if": ("sensitivity",),
+    "design.scenarios": ("scenario_grid",),
+    "design.batches": ("batch",),
+    "design.profiles": ("profiles",),
+    "report.document": ("write_report",),
+    "report.profile_plot": ("plot_profiles",),
+    "report.precision_plots": ("plot_loadings", "plot_rse", "plot_spectrum"),
+    "report.choice_plots": ("plot_first_order", "plot_ranks", "plot_sensitivity"),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)

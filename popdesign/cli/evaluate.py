@@ -18,12 +18,8 @@ def evaluate(
     tolerance: options.Tolerance = 0.005,
     seed: options.Seed = 0,
     effort: options.Effort = 1.0,
-    weak: Annotated[
-        float, typer.Option(help="The relative SE above which a direction is weak.")
-    ] = 0.5,
-    disagreement: Annotated[
-        float, typer.Option(help="The ratio of SEs at which methods disagree.")
-    ] = 1.25,
+    weak: options.Weak = 0.5,
+    disagreement: options.Disagreement = 1.25,
     as_json: options.Json = False,
 ) -> None:
     """Predict how precisely a design estimates the model."""

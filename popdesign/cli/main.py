@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from popdesign.cli import evaluate, rank, studies
+from popdesign.cli import batch, evaluate, rank, report, sensitivity, studies
 from popdesign.cli.output import keeping_users_informed
 from popdesign.runtime.errors import StudyError
 
@@ -21,6 +21,9 @@ app = typer.Typer(
 for _command in (
     evaluate.evaluate,
     rank.rank,
+    sensitivity.sensitivity,
+    report.report,
+    batch.batch,
     studies.new,
     studies.import_,
     studies.export,

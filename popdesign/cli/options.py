@@ -33,6 +33,27 @@ Scheduler = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on, in place of threads."),
 ]
+DesignAlone = Annotated[
+    str | None,
+    typer.Option("--design", help="The design that candidates vary; with none, it stands alone."),
+]
+CriterionName = Annotated[str, typer.Option("--criterion", help="D, Ds(CL,V), A, E, worst, ...")]
+Weak = Annotated[float, typer.Option(help="The relative SE above which a direction is weak.")]
+Disagreement = Annotated[float, typer.Option(help="The ratio of SEs at which methods disagree.")]
+Values = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=V1,V2,...", help="Values to try for a quantity; may be repeated."),
+]
+
+
+def by_name(items: list[str]) -> dict[str, list[float]]:
+    """The lists of a repeated --values."""
+    found: dict[str, list[float]] = {}
+    for name, _, text in (item.partition("=") for item in items):
+        if not numbers(text, f"--values {name}"):
+            raise StudyError(f"--values {name} lists no value. Write it as in CL=0.1,0.2.")
+        found.setdefault(name.strip(), []).extend(numbers(text, name))
+    return found
 
 
 def numbers(text: str, option: str) -> list[float]:

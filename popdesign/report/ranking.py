@@ -30,12 +30,14 @@ def ranking_sentences(ranking: pd.DataFrame, method: str) -> list[str]:
     return lines
 
 
-def ranking_blocks(ranking: pd.DataFrame, method: str, rows: int = 10) -> list[Block]:
+def shown_rows(ranking: pd.DataFrame, rows: int) -> pd.DataFrame:
     """The best rows, and those that first order would have picked."""
-    shown = (ranking.index < rows) | (
-        ranking["picked_by"] != "" if "picked_by" in ranking else False
-    )
-    table = ranking[shown].filter([*_COLUMNS, *_BESIDE])
+    picked = ranking["picked_by"] != "" if "picked_by" in ranking else False
+    return ranking[(ranking.index < rows) | picked]
+
+
+def ranking_blocks(ranking: pd.DataFrame, method: str, rows: int = 10) -> list[Block]:
+    table = shown_rows(ranking, rows).filter([*_COLUMNS, *_BESIDE])
     if table["criterion"].equals(table["d_criterion"]):
         table = table.drop(columns="criterion")
     left = len(ranking) - len(table)

@@ -1,0 +1,74 @@
+"""Everything that a report is written from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from popdesign.design.figures import Settings
+from popdesign.design.ranking import rank
+from popdesign.design.sensitivity_result import Sensitivity
+from popdesign.design.what_if import sensitivity
+from popdesign.fisher.comparison import Comparison, compare
+from popdesign.study.candidate_set import Candidates
+from popdesign.study.designs import Design
+from popdesign.study.study import Study
+
+SHORTLIST = 4
+_LOOSER = 4  # the tolerance in the scenarios of the sensitivity section, as a multiple
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Each result is worked out when a section first asks for it."""
+
+    study: Study
+    candidates: Candidates
+    settings: Settings
+    with_sensitivity: bool
+
+    @cached_property
+    def ranking(self) -> pd.DataFrame | None:
+        """None where there is only one design."""
+        if len(self.candidates) == 1:
+            return None
+        criterion = self.settings.criterion
+        return rank(self.study, self.candidates, criterion=criterion, top=2, **self._options)
+
+    @cached_property
+    def name(self) -> str:
+        """Of the design that the report is about."""
+        return (self.candidates.names if self.ranking is None else self.ranking["candidate"])[0]
+
+    def design_of(self, name: str) -> Design:
+        return self.candidates.design(int((self.candidates.names == name).argmax()))
+
+    @cached_property
+    def design(self) -> Design:
+        return self.design_of(self.name)
+
+    @cached_property
+    def comparison(self) -> Comparison:
+        return compare(self.study, self.design, **self._options)
+
+    @property
+    def scenario_tolerance(self) -> float:
+        return max(min(_LOOSER * self.settings.tolerance, 0.05), self.settings.tolerance)
+
+    @cached_property
+    def sensitivity(self) -> Sensitivity | None:
+        if not self.with_sensitivity:
+            return None
+        return sensitivity(
+            self.study,
+            self.candidates,
+            criterion=self.settings.criterion,
+            follow=self.name,
+            shortlist=SHORTLIST if len(self.candidates) > 3 * SHORTLIST else None,
+            **self._options | {"tolerance": self.scenario_tolerance},
+        )
+
+    @property
+    def _options(self) -> dict:
+        own = {key: getattr(self.settings, key) for key in ("tolerance", "seed", "effort")}
+        return own | self.settings.thresholds._asdict()
