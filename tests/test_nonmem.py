@@ -23,7 +23,7 @@ PARTS = {
 }
 TEMPLATE = """$PROBLEM A test ; of importing
 $INPUT ID TIME AMT CONC=DV WT SEX OCC DVID CMT
-$DATA data.csv IGNORE=@
+$DATA data.csv ignore=I
 $SUBROUTINES {subroutines}
 $PK
 {pk}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from popdesign.runtime.errors import StudyError
 
 _NEEDED = (
-    *("PROBLEM", "INPUT", "DATA", "INFILE", "SUBROUTINES", "SUBS", "MODEL"),
+    *("PROBLEM", "INPUT", "INFILE", "SUBROUTINES", "SUBS", "MODEL"),
     *("PK", "PRED", "DES", "ERROR", "THETA", "THTA", "OMEGA", "SIGMA"),
 )
 _LABELLED = {"THETA": "THETA", "OMEGA": "ETA", "SIGMA": "EPS"}
@@ -63,6 +63,9 @@ def for_pharmpy(records: list[Record]) -> Iterator[Record]:
     for record in records:
         if any(map(record.is_, _LABELLED)):
             yield record._replace(body=_plain_values(record.body))
+        elif record.is_("DATA"):  # pharmpy passes over these options unless they are in capitals
+            options = r"(?i)(?<=\s)(ignore|accept)(?=[\s=(])"
+            yield record._replace(body=re.sub(options, lambda word: word[0].upper(), record.body))
         elif any(map(record.is_, _NEEDED)):
             declarations = r"(?im)^\s*include\s+\S*nonmem_reserved\S*"
             yield record._replace(body=re.sub(declarations, "", record.body))
