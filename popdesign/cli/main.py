@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from popdesign.cli import batch, evaluate, rank, report, sensitivity, studies
+from popdesign.cli import batch, evaluate, fit, rank, report, sensitivity, studies, validate
 from popdesign.cli.output import keeping_users_informed
 from popdesign.runtime.errors import StudyError
 
@@ -24,6 +24,12 @@ for _command in (
     sensitivity.sensitivity,
     report.report,
     batch.batch,
+    fit.fit,
+    fit.objective,
+    fit.contrast,
+    validate.simulate,
+    validate.validate,
+    validate.repeat,
     studies.new,
     studies.import_,
     studies.export,

@@ -7,8 +7,10 @@ import typer
 
 import popdesign
 from popdesign.cli import options
+from popdesign.cli.fit import assignments
 from popdesign.cli.output import close_progress, print_json
 from popdesign.cli.rank import chosen_candidates
+from popdesign.cli.validate import Null, Targets
 from popdesign.runtime.errors import StudyError
 
 
@@ -23,6 +25,12 @@ def report(
     observation: options.ObservationName = None,
     criterion: options.CriterionName = "D",
     sensitivity: Annotated[bool, typer.Option(help="Include the sensitivity section.")] = True,
+    validate: Annotated[
+        int | None, typer.Option(metavar="N", help="Add a section on N simulated, refitted trials.")
+    ] = None,
+    precision: Targets = None,
+    null: Null = None,
+    scheduler: options.Scheduler = None,
     tolerance: options.Tolerance = 0.005,
     seed: options.Seed = 0,
     effort: options.Effort = 1.0,
@@ -35,7 +43,20 @@ def report(
 
     if output.suffix.lower() not in (".html", ".htm"):
         raise StudyError(f"--output is {output}. A report is HTML, so end its name in .html.")
+    asked = {
+        "precision": assignments(precision, "--precision"),
+        "null": assignments(null, "--null"),
+    }
+    if validate is None and (precision or null or scheduler):
+        raise StudyError(
+            "--precision, --null and --scheduler are for simulated trials. Add --validate N."
+        )
     loaded = popdesign.load(study)
+    extra = (
+        []
+        if validate is None
+        else [popdesign.validation_section(validate, scheduler=scheduler, **asked)]
+    )
     findings = popdesign.write_report(
         loaded,
         output,
@@ -48,6 +69,7 @@ def report(
         effort=effort,
         weak=weak,
         disagreement=disagreement,
+        extra=extra,
     )
     close_progress()
     verdict = {point.question: point.answer for point in answers(findings)}

@@ -27,7 +27,7 @@ def new(
     if model is None:
         typer.echo(_library_listing())
     else:
-        _deliver(new_study_text(model), output, force)
+        deliver(new_study_text(model), output, force)
 
 
 def import_(
@@ -38,7 +38,7 @@ def import_(
     """Write a study file from a NONMEM control stream and its final estimates."""
     from popdesign.study.nonmem import nonmem_study_text
 
-    _deliver(nonmem_study_text(control_stream), output, force)
+    deliver(nonmem_study_text(control_stream), output, force)
 
 
 def export(
@@ -53,7 +53,7 @@ def export(
     from popdesign.study.files import load
 
     loaded = load(study)
-    _deliver(data_text(loaded, design_data(loaded, design, seed)), output, force)
+    deliver(data_text(loaded, design_data(loaded, design, seed)), output, force)
 
 
 def _library_listing() -> str:
@@ -67,13 +67,17 @@ def _library_listing() -> str:
     return "\n".join(lines)
 
 
-def _deliver(text: str, output: Path | None, force: bool) -> None:
+def refuse_existing(output: Path | None, force: bool) -> None:
+    if output and output.exists() and not force:
+        raise StudyError(f"{output} already exists. Choose another name, or add --force.")
+
+
+def deliver(text: str, output: Path | None, force: bool) -> None:
     from popdesign.study.files import write_text
 
+    refuse_existing(output, force)
     if output is None:
         sys.stdout.write(text)
-    elif output.exists() and not force:
-        raise StudyError(f"{output} already exists. Choose another name, or add --force.")
     else:
         write_text(text, output)
         typer.echo(f"Wrote {output}", err=True)

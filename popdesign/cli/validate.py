@@ -1,0 +1,129 @@
+"""Commands that check by repetition: simulate, validate and repeat."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import popdesign
+from popdesign.cli import options
+from popdesign.cli.fit import FitMethod, StandardErrors, assignments
+from popdesign.cli.output import print_json, show
+from popdesign.cli.studies import Force, Output, deliver
+from popdesign.runtime.errors import StudyError
+
+Targets = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--precision", metavar="NAME=RSE", help="An RSE (%) that a trial should meet; repeatable."
+    ),
+]
+Null = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--null", metavar="NAME=VALUE", help="A value of the nested model to test; repeatable."
+    ),
+]
+
+
+def simulate(
+    study: options.StudyFile,
+    design: options.DesignName = None,
+    output: Output = None,
+    seed: options.Seed = 0,
+    trial: Annotated[int, typer.Option(help="Which trial, as validate numbers them.")] = 0,
+    force: Force = False,
+    as_json: options.Json = False,
+) -> None:
+    """Simulate one trial of a design, as a CSV data set in NONMEM's layout."""
+    from popdesign.estimation.simulation import simulated_data
+    from popdesign.study.data import data_frame, data_text
+
+    if output and (as_json or output.suffix.lower() in (".xlsx", ".xls", ".parquet")):
+        raise StudyError(f"--output {output} would hold CSV. End it in .csv, and leave out --json.")
+    loaded = popdesign.load(study)
+    data = simulated_data(loaded, design, seed, trial)
+    if as_json:
+        print_json(data_frame(loaded, data).to_dict("records"))
+    else:
+        deliver(data_text(loaded, data), output, force)
+
+
+def validate(
+    study: options.StudyFile,
+    design: options.DesignName = None,
+    trials: Annotated[int, typer.Option(help="How many trials to simulate and refit.")] = 200,
+    method: FitMethod = "exact",
+    precision: Targets = None,
+    null: Null = None,
+    alpha: Annotated[float, typer.Option(help="The level of the nested model's test.")] = 0.05,
+    se: StandardErrors = "hessian",
+    output: Annotated[Path | None, typer.Option(help="Write every trial to this table.")] = None,
+    scheduler: options.Scheduler = None,
+    seed: options.Seed = 0,
+    effort: Annotated[float, typer.Option(help="Multiplies the limit on each fit's work.")] = 1.0,
+    as_json: options.Json = False,
+) -> None:
+    """Simulate and refit a design many times, beside its predicted precision."""
+    from popdesign.study.result_files import check_output
+
+    if output:
+        check_output(output, trials)
+    asked = {
+        "precision": assignments(precision, "--precision"),
+        "null": assignments(null, "--null"),
+    }
+    how = {"alpha": alpha, "se": se, "seed": seed, "effort": effort, "scheduler": scheduler}
+    found = popdesign.validate(popdesign.load(study), design, trials, method, **asked, **how)
+    show(found, as_json)
+    if output:
+        popdesign.write_results(found.fits, output)
+
+
+def _of_design(study: Any, design: str | None, against: list[str], name: str, **given: Any) -> Any:
+    from popdesign.design.criteria import criterion_of
+
+    if len(against) > 1:
+        raise StudyError("Without --data, --against names one other design. Give it once.")
+    measure = criterion_of(study, study.design(design), name)
+    return popdesign.design_reproducibility(
+        study,
+        design,
+        against=against[0] if against else None,
+        criterion=lambda found: measure(found.precision)[0],
+        name=f"criterion {name}",
+        **given,
+    )
+
+
+def repeat(
+    study: options.StudyFile,
+    data: Annotated[
+        Path | None, typer.Option(help="Check this data set's objective, not a design's criterion.")
+    ] = None,
+    design: options.DesignName = None,
+    criterion: options.CriterionName = "D",
+    method: Annotated[str, typer.Option(help="Any method of evaluate or objective.")] = "exact",
+    against: Annotated[
+        list[str] | None,
+        typer.Option(help="The point to compare with: a design, or with --data, NAME=VALUE."),
+    ] = None,
+    difference: Annotated[
+        float | None, typer.Option(help="Give the chance that this difference has the wrong sign.")
+    ] = None,
+    repeats: Annotated[int, typer.Option(help="Of each kind.")] = 10,
+    tolerance: Annotated[float | None, typer.Option(help="As in evaluate or objective.")] = None,
+    seed: options.Seed = 0,
+    as_json: options.Json = False,
+) -> None:
+    """Check that a design criterion or an objective is reproducible."""
+    loaded = popdesign.load(study)
+    given = {"method": method, "difference": difference, "repeats": repeats, "seed": seed}
+    given |= {} if tolerance is None else {"tolerance": tolerance}
+    if data is None:
+        show(_of_design(loaded, design, against or [], criterion, **given), as_json)
+    elif design is not None or criterion != "D":
+        raise StudyError("--data checks an objective, so leave out --design and --criterion.")
+    else:
+        values = assignments(against, "--against")
+        show(popdesign.objective_reproducibility(loaded, data, against=values, **given), as_json)

@@ -1,0 +1,138 @@
+"""Each method's way to its estimates."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from popdesign.estimation import minimiser
+from popdesign.estimation.approximations import (
+    APPROXIMATIONS,
+    SCORING,
+    Approximation,
+    require_defined,
+)
+from popdesign.estimation.cohort import Cohort
+from popdesign.estimation.coordinates import Coordinates, Nearby, Points
+from popdesign.estimation.em import Step, run_em
+from popdesign.estimation.impossible import refuse_impossible
+from popdesign.estimation.integration import affordable
+from popdesign.estimation.minimiser import CONVERGED, Minimum, Surface, minimise
+from popdesign.estimation.sample import NearbyLikelihood, Sample
+from popdesign.runtime.draws import stream
+
+METHODS = ("exact", "em", *APPROXIMATIONS, "foce-lb")
+# The objective that a method's estimates are reported with, where that has another name.
+OBJECTIVE_OF = {"em": "exact", "foce-lb": "foce"}
+NOISY = "the integration error is above the tolerance"
+_LAST_STAGE = 5  # nodes are kept in memory
+
+
+class Settings(NamedTuple):
+    method: str
+    tolerance: float  # the fall that fresh nodes may still promise
+    seed: int = 0
+    effort: float = 1.0
+    iterations: int = 500
+    near_start: bool = False  # whether the start is known to be close, as in a simulated trial
+
+
+class Estimator:
+    def __init__(self, cohort: Cohort, coordinates: Coordinates, settings: Settings) -> None:
+        require_defined(cohort, settings.method)
+        self.cohort, self.coordinates, self.settings = cohort, coordinates, settings
+        self.history: list[Step] = []
+
+    def _surfaces(self, near: Callable[[Points], Nearby]) -> Callable[[np.ndarray], Surface]:
+        coordinates, subjects = self.coordinates, len(self.cohort)
+        return lambda x: coordinates.surface(near(coordinates.points(x[None])), subjects)
+
+    def _checked(self, method: str) -> Approximation:
+        approximation = Approximation(self.cohort, method)
+        start = self.coordinates.points(self.coordinates.start[None])
+        refuse_impossible(self.cohort, approximation.at(start), self.settings.method)
+        return approximation
+
+    def _approximate(self, method: str, tolerance: float = minimiser.TOLERANCE) -> Minimum:
+        surfaces = self._surfaces(self._checked(method).near)
+        return minimise(surfaces, self.coordinates.start, self.settings.iterations, tolerance)
+
+    def _alternating(self) -> Minimum:
+        """Lindstrom and Bates: find the modes, then fit the model that is linear about them."""
+        approximation, limit = self._checked("foce"), self.settings.iterations
+        surfaces = self._surfaces(lambda point: approximation.near(point, search=False))
+        x, hessian, share, last = self.coordinates.start, None, 1.0, np.inf
+        for cycle in range(1, limit + 1):
+            surface = surfaces(x)
+            found = minimise(lambda _, fixed=surface: fixed, x, 6, 1e-7, hessian)  # type: ignore[misc]
+            fall = surface(x[None]).sum() - found.slope.value
+            if not fall > 1e-6:
+                return found._replace(iterations=cycle)
+            share = min(1.3 * share, 1.0) if fall < last else max(0.5 * share, 0.05)  # it can cycle
+            x, hessian, last = x + share * (found.slope.x - x), found.hessian, fall
+        return found._replace(status=minimiser.EXHAUSTED, iterations=limit)
+
+    def _sample(self, point: Points, stage: int, round_: int) -> Sample:
+        sample = Sample(self.cohort, point, stage, stream(self.settings.seed, round_))
+        refuse_impossible(self.cohort, sample.objectives, self.settings.method)
+        return sample
+
+    def _exact_surfaces(self, stage: int, round_: int) -> Callable[[np.ndarray], Surface]:
+        return self._surfaces(lambda point: NearbyLikelihood(self._sample(point, stage, round_)))
+
+    def _allows(self, stage: int) -> bool:
+        size = len(self.coordinates.start)
+        passes = size * (size + 12) / 10
+        return stage <= _LAST_STAGE and affordable(self.cohort, stage, passes, self.settings.effort)
+
+    def _exact(self, x: np.ndarray, hessian: np.ndarray | None = None) -> Minimum:
+        """With more nodes each round, until an independent set agrees that this is the maximum."""
+        settings, steps = self.settings, 0
+        stage = max([1, *filter(self._allows, range(2 if settings.near_start else 5))])
+        while True:
+            surfaces, tolerance = self._exact_surfaces(stage, 0), 0.01 * settings.tolerance
+            found = minimise(surfaces, x, settings.iterations, tolerance, hessian)
+            x, hessian, steps = found.slope.x, found.hessian, steps + found.iterations
+            found = found._replace(iterations=steps)
+            if found.status == CONVERGED:
+                fresh = minimiser.slope_at(self._exact_surfaces(stage, 1)(x), x, found.slope.steps)
+                if minimiser.promised_fall(fresh, hessian) <= settings.tolerance:
+                    return found
+                found = found._replace(status=NOISY)
+            if found.status == minimiser.EXHAUSTED or not self._allows(stage := stage + 1):
+                return found
+
+    def _exact_from_afar(self) -> Minimum:
+        """An approximation covers most of the distance, unless it leads somewhere worse."""
+        start = self.coordinates.start
+        first = self._exact_surfaces(0, 0)
+        if not np.isfinite(Approximation(self.cohort, SCORING).at(self._point(start))).all():
+            return self._exact(start)
+        rough = self._approximate(SCORING, 0.05)
+        values = [first(x)(x[None]).sum() for x in (start, rough.slope.x)]
+        return (
+            self._exact(rough.slope.x, rough.hessian)
+            if values[1] < values[0]
+            else self._exact(start)
+        )
+
+    def _point(self, x: np.ndarray) -> Points:
+        return self.coordinates.points(x[None])
+
+    def _em(self) -> Minimum:
+        self._sample(self._point(self.coordinates.start), 0, 0)  # refuses impossible data
+        key, steps = stream(self.settings.seed, 0), self.settings.iterations
+        x, self.history = run_em(self.cohort, self.coordinates, key, steps, self._allows)
+        return self._exact(x)
+
+    def run(self) -> Minimum:
+        match self.settings.method:
+            case "em":
+                return self._em()
+            case "exact" if self.settings.near_start:
+                return self._exact(self.coordinates.start)
+            case "exact":
+                return self._exact_from_afar()
+            case "foce-lb":
+                return self._alternating()
+        return self._approximate(self.settings.method)
