@@ -1,0 +1,204 @@
+"""The result of a search."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from popdesign.design.objective import Objective, with_prior
+from popdesign.fisher.derived import derived_targets, precision_rows, standard_errors, targets_of
+from popdesign.fisher.evaluation import information
+from popdesign.fisher.notes import restated
+from popdesign.fisher.result import Information
+from popdesign.runtime.tables import Block, Shown, Table, cell
+from popdesign.study.designs import Arm, Design
+from popdesign.study.files import FilePath, save
+from popdesign.study.study import Study
+from popdesign.study.values import keys_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Assessment(NamedTuple):
+    """A design judged afresh, by `information` in each scenario."""
+
+    design: Design
+    informations: list[Information]
+    criterion: float
+    margin: float  # below 0 if a required precision is missed
+
+    @property
+    def meets(self) -> bool:
+        return self.margin >= -1e-12
+
+
+def assess(
+    objective: Objective, design: Design, method: str, accuracy: Mapping[str, Any]
+) -> Assessment:
+    """`accuracy` holds the tolerance, seed and effort."""
+    found = [information(one.study, design, method, **accuracy) for one in objective.scenarios]
+    return judged(objective, found)
+
+
+def judged(objective: Objective, found: list[Information]) -> Assessment:
+    parts, margins = objective.figures([one.array[None] for one in found])
+    margin = float(margins.min(initial=np.inf))
+    return Assessment(found[0].design, found, math.exp(parts.min()), margin)
+
+
+def requirement_rows(objective: Objective, assessment: Assessment) -> list[dict[str, Any]]:
+    """Each required precision, and the worst that the design gives in any scenario."""
+    rows: dict[tuple[str, float], dict[str, Any]] = {}
+    for scenario, found in zip(objective.scenarios, assessment.informations, strict=True):
+        targets = [limit.target for limit in scenario.limits]
+        errors = standard_errors(scenario.precision(found.array[None]), targets)[0].tolist()
+        for limit, se in zip(scenario.limits, errors, strict=True):
+            first = {"requirement": limit.label, "limit": limit.limit, "reached": 0.0}
+            row = rows.setdefault((limit.label, limit.limit), first)
+            row["reached"] = max(row["reached"], limit.limit * se / limit.se)
+            row["met"] = row["reached"] <= limit.limit * (1 + 1e-12)
+    return list(rows.values())
+
+
+def table_of(rows: list[dict[str, Any]]) -> Block:
+    return Table(list(rows[0]), [list(row.values()) for row in rows]) if rows else ""
+
+
+def _regimen(arm: Arm) -> str:
+    doses = [
+        f"{cell(dose.amount)} into {dose.into}"
+        + (f" over {cell(dose.duration)}" if dose.duration else "")
+        + (f" every {cell(dose.every)}" if dose.every else "")
+        for dose in arm.doses[:4]
+    ]
+    covariates = [f"{k} = {cell(v)}" for k, v in arm.covariates.items() if isinstance(v, float)]
+    return "".join(f"; {part}" for part in (*doses, *covariates))
+
+
+def described(found: Information) -> str:
+    pairs = zip(restated(found.trial), found.design.arms, strict=True)
+    return "\n".join(line + _regimen(arm) for line, arm in pairs)
+
+
+def plain(value: Any) -> Any:
+    """A study value as tables and lists, without the keys that have their defaults."""
+    if hasattr(value, "__dataclass_fields__"):
+        keys = keys_of(type(value))  # type: ignore[arg-type]
+        value = {key: getattr(value, key) for key in keys if getattr(value, key) != keys[key]}
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    return [plain(item) for item in value] if isinstance(value, tuple) else value
+
+
+class Rival(NamedTuple):
+    """A first-order optimum, judged by exact information."""
+
+    design: Design
+    criterion: float
+    loss: float
+    meets: bool
+
+
+@dataclass(eq=False, repr=False)
+class Found(Shown):
+    """A design with its `information`, which comes from draws that had no part in choosing it."""
+
+    information: Information
+    prior: np.ndarray | None
+
+    @property
+    def design(self) -> Design:
+        return self.information.design
+
+    def study(self, name: str = "optimal") -> Study:
+        """The study with this design as its first."""
+        study = self.information.study
+        others = {key: design for key, design in study.designs.items() if key != name}
+        return replace(study, designs={name: self.design, **others})
+
+    def save(self, path: FilePath, name: str = "optimal") -> None:
+        save(self.study(name), path)
+
+    def _rows(self) -> list[tuple[str, float, float, float]]:
+        study, found = self.information.study, self.information
+        targets = targets_of(study, self.design, found.names) + derived_targets(study, self.design)
+        return precision_rows(with_prior(found.array[None], self.prior), targets)
+
+    @property
+    def precision(self) -> "pd.DataFrame":
+        """Of every quantity, derived ones too, with any prior information counted."""
+        import pandas as pd
+
+        return pd.DataFrame(self._rows(), columns=["quantity", "value", "se", "rse"]).set_index(
+            "quantity"
+        )
+
+    def blocks(self) -> list[Block]:
+        rse = "RSE %" if self.prior is None else "RSE % with the prior"
+        found, table = self.information, Table(["quantity", "value", "SE", rse], self._rows())
+        return [described(found), table, found.headline()]
+
+    def to_dict(self) -> dict[str, Any]:
+        rses = {name: rse for name, _, _, rse in self._rows()}
+        return {
+            "design": plain(self.design),
+            "rse": rses,
+            "information": self.information.to_dict(),
+        }
+
+
+@dataclass(eq=False, repr=False)
+class Optimum(Found):
+    """`start` is the criterion of the design from which the search began."""
+
+    criterion_name: str
+    criterion: float
+    start: float
+    start_allowed: bool
+    totals: dict[str, float]
+    requirements: list[dict[str, Any]]
+    first_order: dict[str, Rival]
+    notes: list[str]
+
+    def _verdicts(self) -> list[str]:
+        start = f"The starting design has {cell(self.start)}"
+        start += "." if self.start_allowed else ", but lies outside the search space."
+        totals = ", ".join(f"{name} {value:,.10g}" for name, value in self.totals.items())
+        lines = [
+            f"Criterion {self.criterion_name}: {cell(self.criterion)}. {start}",
+            f"In all: {totals}.",
+        ]
+        for method, rival in self.first_order.items():
+            verdict = f"would have lost {rival.loss:.1%}" if rival.loss > 5e-4 else "loses nothing"
+            verdict += "" if rival.meets else ", and really misses the required precision"
+            subjects = sum(arm.subjects for arm in rival.design.arms)
+            other = f" with {subjects:g} subjects" * (subjects != self.totals["subjects"])
+            lines.append(f"The {method} optimum{other} {verdict}.")
+        return lines
+
+    def blocks(self) -> list[Block]:
+        notes = [*self.notes, *self.information.notes]
+        return [
+            *super().blocks(),
+            table_of(self.requirements),
+            "\n".join(self._verdicts()),
+            "\n".join(notes),
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        keys = (
+            "criterion_name",
+            "criterion",
+            "start",
+            "start_allowed",
+            "totals",
+            "requirements",
+            "notes",
+        )
+        rivals = {m: r._asdict() | {"design": plain(r.design)} for m, r in self.first_order.items()}
+        return (
+            super().to_dict() | {key: getattr(self, key) for key in keys} | {"first_order": rivals}
+        )

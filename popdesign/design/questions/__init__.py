@@ -1,0 +1,1 @@
+"""The questions that follow once a design is chosen."""

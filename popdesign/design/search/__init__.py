@@ -1,0 +1,1 @@
+"""Finding the best design in a search space."""

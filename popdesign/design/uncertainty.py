@@ -1,0 +1,98 @@
+"""The studies over which a design should be robust: other models, or other parameter values."""
+
+from typing import Any
+
+import numpy as np
+
+from popdesign.design.scenarios import scenario_studies
+from popdesign.population.cases import from_packs
+from popdesign.runtime import limits
+from popdesign.runtime.draws import normal_draws, pack_numbers, stream, uniforms
+from popdesign.runtime.errors import StudyError
+from popdesign.runtime.packs import LANES
+from popdesign.study import values as check
+from popdesign.study.covariates import Drawn
+from popdesign.study.quantities import Quantity
+from popdesign.study.search import MOST_DRAWS, draw_count, uncertainties
+from popdesign.study.sources import source_of
+from popdesign.study.study import Study
+
+_STREAM = 4001
+
+
+def default_draws(method: str) -> int:
+    return 8 if method == "exact" else 64
+
+
+def _moved(study: Study, quantity: Quantity, changes: np.ndarray) -> np.ndarray:
+    """Its value plus small changes; large ones bend so as to stay in its range."""
+    value, kind = quantity.value, quantity.kind
+    scale = study.parameters[quantity.owners[0]].distribution if kind == "value" else kind
+    if scale == "logitnormal":
+        return 1 / (1 + (1 / value - 1) * np.exp(-changes / (value * (1 - value))))
+    if scale in ("correlation", "autocorrelation"):
+        return np.tanh(np.arctanh(value) + changes / (1 - value**2))
+    if scale in ("normal", "covariance") or value <= 0:
+        return value + changes
+    return value * np.exp(changes / value)
+
+
+def _draws(slots: int, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Uniform and normal forms of the same points, each (slots, count)."""
+    packs = uniforms(stream(seed, _STREAM), pack_numbers(1, 0, count + -count % LANES)[0], slots)
+    return from_packs(packs, count).T, from_packs(normal_draws(packs), count).T
+
+
+def _independent(study: Study, uncertain: Any, count: int, seed: int) -> dict[str, np.ndarray]:
+    table, columns = uncertainties(uncertain), {}
+    for (name, spread), *drawn in zip(table.items(), *_draws(len(table), count, seed), strict=True):
+        quantity = study.quantity(name)
+        if isinstance(spread, Drawn):
+            columns[name] = source_of(name, spread).values(drawn[0])[:, 0]
+        elif not quantity.value:
+            raise StudyError(f"'{name}' is 0, so it has no RSE. Give it a distribution.")
+        else:
+            columns[name] = _moved(study, quantity, drawn[1] * abs(quantity.value) * spread / 100)
+    return columns
+
+
+def _correlated(study: Study, covariance: Any, count: int, seed: int) -> dict[str, np.ndarray]:
+    try:
+        root = np.linalg.cholesky(np.asarray_chkfinite(covariance, float))
+    except ValueError:
+        raise StudyError(
+            "Its covariance matrix is not finite and positive definite. Give RSEs by name instead."
+        ) from None
+    changes = root @ _draws(len(root), count, seed)[1]
+    pairs = zip(covariance.columns, changes, strict=True)
+    return {name: _moved(study, study.quantity(name), change) for name, change in pairs}
+
+
+def _studies(study: Study, scenarios: Any) -> list[Study]:
+    """A list may hold other models, beside other values of this one."""
+    if not isinstance(scenarios, list | tuple):
+        return list(scenario_studies(study, scenarios).values())
+    models = [one for one in scenarios if isinstance(one, Study)]
+    values = [one for one in scenarios if not isinstance(one, Study)]
+    return models + list(scenario_studies(study, values).values() if values or not models else ())
+
+
+def _drawn(study: Study, uncertain: Any, count: int, seed: int) -> list[Study]:
+    uncertain = getattr(uncertain, "covariance", uncertain)  # of a fit
+    draw = _correlated if hasattr(uncertain, "columns") else _independent
+    columns = draw(study, uncertain, count, seed)
+    rows = [{name: float(column[i]) for name, column in columns.items()} for i in range(count)]
+    return [check.within(f"draw {i + 1}", study.with_values, row) for i, row in enumerate(rows)]
+
+
+def plausible_studies(
+    study: Study, scenarios: Any, uncertain: Any, draws: int, seed: int
+) -> list[Study]:
+    """The scenarios, or else the study; each replaced by `draws` of it, if some is uncertain."""
+    studies = _studies(study, scenarios)
+    count = 1 if uncertain is None else draw_count(draws)
+    limits.at_most(MOST_DRAWS, count * len(studies), "scenarios", "Take fewer.")
+    if uncertain is None:
+        return studies
+    drawn = (check.within("uncertain", _drawn, one, uncertain, count, seed) for one in studies)
+    return [one for several in drawn for one in several]
