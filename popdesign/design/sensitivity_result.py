@@ -10,6 +10,7 @@ import pandas as pd
 
 from popdesign.design.assumptions import Scenario
 from popdesign.design.scenarios import BASELINE
+from popdesign.fisher.directions import Thresholds
 from popdesign.fisher.first_order import FIRST_ORDER
 from popdesign.runtime.tables import Block, Shown, Table
 from popdesign.study.result_files import FORMAT_VERSION
@@ -25,8 +26,8 @@ def in_words(items: Sequence[str], most: int = _MOST_NAMED) -> str:
     return " and ".join(filter(None, [mark.join(shown[:-1]), *shown[-1:]]))
 
 
-def _percent(rse: float) -> str:
-    return f"{rse:.3g}%" if rse < 999 else f"{rse:,.0f}%" if rse < math.inf else "infinite"
+def percent(rse: float) -> str:
+    return f"{rse:.2g}%" if rse < 99 else f"{rse:,.0f}%" if rse < math.inf else "infinite"
 
 
 def tabulated(
@@ -54,7 +55,7 @@ class Sensitivity(Shown):
     method: str
     candidate: str
     shortlist: int | None
-    disagreement: float
+    thresholds: Thresholds
 
     @cached_property
     def _ranked(self) -> pd.DataFrame:
@@ -86,8 +87,13 @@ class Sensitivity(Shown):
             "rank": own["rank"],
             "loss": 1 - own["efficiency"],
         }
-        figures = own[["criterion", "d_relative", "worst_rse", "converged", "flags"]]
+        figures = own[["criterion", "d_relative", "typical_rse", "worst_rse", "converged", "flags"]]
         return own[_LABELS].assign(**verdict).join(figures)
+
+    @cached_property
+    def assumed(self) -> pd.DataFrame:
+        """The rows of `winners` without those that vary only the numerical effort."""
+        return self.winners[self.winners["kind"] != "effort"]
 
     @property
     def stays_winner(self) -> bool:
@@ -96,68 +102,76 @@ class Sensitivity(Shown):
 
     @property
     def worst_loss(self) -> float:
-        """The largest share of a scenario's best criterion that `candidate` gives up."""
-        return float(self.winners["loss"].max())
+        """The largest share of the best criterion that `candidate` gives up, on any assumption."""
+        return float(self.assumed["loss"].max())
 
     @cached_property
     def worst_losses(self) -> pd.Series:
-        """That of each candidate which was ranked in every scenario, from the safest."""
-        by_candidate = self._ranked.groupby("candidate", sort=False)["efficiency"]
-        losses = 1 - by_candidate.min()[by_candidate.size() == len(self.winners)]
+        """That of each candidate which was ranked under every assumption, from the safest."""
+        rows = self._ranked[self._ranked["kind"] != "effort"]
+        by_candidate = rows.groupby("candidate", sort=False)["efficiency"]
+        losses = 1 - by_candidate.min()[by_candidate.size() == len(self.assumed)]
         return losses.sort_values(kind="stable").rename("worst_loss")
 
     @cached_property
     def first_order(self) -> pd.DataFrame:
         """For `candidate`: each first-order method's worst ratio of SEs, and whether it is safe."""
         rows = self.followed[self.followed["method"] != self.method].reset_index(drop=True)
-        return rows[[*_LABELS, "method", "se_ratio"]].assign(safe=~rows["disagrees"].astype(bool))
+        limit = self.thresholds.disagreement
+        safe = rows["se_ratio"].between(1 / limit, limit) & ~rows["disagrees"].astype(bool)
+        return rows[[*_LABELS, "method", "se_ratio"]].assign(safe=safe)
+
+    @property
+    def _has_rivals(self) -> bool:
+        return len(self._ranked) > len(self.winners)
 
     @cached_property
     def sentences(self) -> list[str]:
-        return [*self.standing(), *self.precision(), *self.safety(), *self.caveats()]
+        topics = self.standing, self.precision, self.details, self.safety, self.caveats
+        return [sentence for topic in topics for sentence in topic()]
 
     def standing(self) -> Iterator[str]:
         """Whether the winner stays the winner, and its worst loss."""
-        winners, name = self.winners, f"“{self.candidate}”"
-        tried = winners[winners["kind"] != BASELINE]
-        if not winners["criterion"].iloc[0] > 0:
+        name, tried = f"“{self.candidate}”", self.assumed[1:]
+        if not self.winners["criterion"][0] > 0:
             yield f"{name} cannot estimate all that is asked, even as planned."
-        elif len(self._ranked) > len(winners) and len(tried):
-            worst = winners.loc[winners["loss"].idxmax()]
+        elif self._has_rivals and len(tried):
             lost = tried["scenario"][~tried["stays"]].tolist()
-            yield (
-                f"{name} is best, or tied for best, in {len(tried) - len(lost)} of {len(tried)} "
-                f"scenarios; not with {in_words(lost)}."
-                if lost
-                else f"{name} stays best, or tied for best, in all {len(tried)} scenarios."
-            ) + (
-                f" Its worst loss is {worst.loss:.1%}, to “{worst.winner}” with {worst.scenario}."
-                if worst.loss >= 0.0005
-                else " It loses nothing in any."
-            )
-            yield from self._safer()
+            count = f"{len(tried) - len(lost)} of" if lost else "all"
+            rest = f"; not with {in_words(lost)}" if lost else ""
+            yield f"{name} is best, or tied for best, in {count} {len(tried)} scenarios{rest}."
+            yield from self._losses()
 
-    def _safer(self) -> Iterator[str]:
+    def _losses(self) -> Iterator[str]:
+        worst = self.assumed.loc[self.assumed["loss"].idxmax()]
+        if worst.loss >= 0.0005:
+            yield f"Its worst loss is {worst.loss:.1%}, to “{worst.winner}” with {worst.scenario}."
         name, loss = self.worst_losses.index[0], self.worst_losses.iloc[0]
-        if not self.stays_winner and loss < 0.8 * self.worst_loss:
+        if not worst.stays and loss < 0.8 * worst.loss:
             yield f"A safer choice is “{name}”, whose worst loss is about {loss:.1%}."
 
     def precision(self) -> Iterator[str]:
-        errors = self.winners["worst_rse"]
-        if errors.iloc[0] < errors.max():
-            worst = self.winners.loc[errors.idxmax()]
+        """Of typical values where there are any: a variance's RSE grows just by its being small."""
+        typical = self.assumed["typical_rse"].notna().all()
+        errors = self.assumed["typical_rse" if typical else "worst_rse"]
+        if errors[0] < errors.max():
             yield (
-                f"The largest RSE is {_percent(errors.iloc[0])} as planned, and at worst "
-                f"{_percent(worst.worst_rse)}, with {worst.scenario}."
+                f"For “{self.candidate}”, the largest RSE{' of a typical value' if typical else ''} "
+                f"is {percent(errors[0])} as planned, and at worst {percent(errors.max())}, "
+                f"with {self.assumed['scenario'][errors.idxmax()]}."
             )
+
+    def details(self) -> Iterator[str]:
+        """The sampling time that is needed most, and the effect of numerical effort."""
         if self.visits["loss"].notna().any():
             worst = self.visits.loc[self.visits["loss"].idxmax()]
-            yield (
-                f"Without the samples at time {worst.time:g}, not everything can be estimated."
-                if worst.loss == 1
-                else f"Losing all samples at any one time costs at most {worst.loss:.0%} of the "
-                f"criterion (time {worst.time:g})."
-            )
+            yield f"The costliest time to lose is {worst.time:g}, at {worst.loss:.0%} of the criterion."
+        efforts, planned = self.winners.drop(self.assumed.index), self.winners.iloc[0]
+        if len(efforts) and planned.criterion > 0:
+            moved = (efforts["criterion"] / planned.criterion - 1).abs().max()
+            turned = efforts["scenario"][efforts["stays"] < planned.stays].tolist()
+            rest = f", and the winner changes with {in_words(turned)}" if turned else ""
+            yield f"Another seed or tolerance moves the criterion by up to {moved:.1%}{rest}."
 
     def safety(self) -> Iterator[str]:
         """Where each first-order method stops being safe."""
@@ -189,13 +203,18 @@ class Sensitivity(Shown):
 
     def summary(self) -> Table:
         """A line for each scenario."""
-        winners = self.winners
+        winners, unsafe = self.winners, self.first_order[~self.first_order["safe"]]
         columns = {"scenario": winners["scenario"]}
-        if len(self._ranked) > len(winners):
+        if self._has_rivals:
             columns |= {"winner": winners["winner"], "rank": winners["rank"]}
             columns["loss %"] = (100 * winners["loss"]).round(1)
         columns |= {"criterion": winners["criterion"], "worst RSE %": winners["worst_rse"].round(1)}
-        columns["flags"] = winners["flags"]
+        columns["flag"] = (
+            winners["flags"].str.findall(r"(?:^|; )(weak|singular)").str[-1].fillna("")
+        )
+        if len(self.first_order):
+            methods = unsafe.groupby("scenario")["method"].agg(", ".join)
+            columns["unsafe"] = winners["scenario"].map(methods.to_dict()).fillna("")
         return Table(list(columns), list(zip(*(c.tolist() for c in columns.values()), strict=True)))
 
     def blocks(self) -> list[Block]:

@@ -44,6 +44,7 @@ def sensitivity(
     vary: str | Sequence[str] = KINDS,
     follow: str | None = None,
     shortlist: int | None = None,
+    ranking: pd.DataFrame | None = None,
     effort: float = 1.0,
     weak: float = 0.5,
     disagreement: float = 1.25,
@@ -54,6 +55,7 @@ def sensitivity(
     The candidates are by default the study's named designs, or `design` alone. `follow` names the
     one whose losses are reported, by default the winner. With `shortlist`, exact information is
     spent only on that many leaders, and on as many by each first-order method in each scenario.
+    An exact `ranking` of the same candidates, if there is one already, serves as the baseline.
 
     `levels` may set `factors` (of each typical value) or `values` (lists by quantity); `spreads`
     (factors of all SDs); `late` (shares of the time after dose) or `delays` (in units of time); and
@@ -68,7 +70,9 @@ def sensitivity(
     count = len(case.candidates) * len(scenarios)
     limits.at_most(_MOST_RANKED, count, "candidates times scenarios", "Screen them in a batch.")
     shortlist = check.optional(check.counting_number, shortlist, "shortlist")
-    return _analysed(case, scenarios, method, _known(case.candidates, follow), shortlist)
+    named = _known(case.candidates, follow)
+    baseline = _ranked(case, method, named) if ranking is None else _beside(case, ranking)
+    return _analysed(case, scenarios, baseline, named, shortlist)
 
 
 def candidates_or_design(study: Study, candidates: Any, design: DesignLike) -> Candidates:
@@ -89,9 +93,13 @@ def _known(candidates: Candidates, name: str | None) -> list[str]:
 
 
 def _analysed(
-    case: Case, scenarios: list[Scenario], method: str, named: list[str], shortlist: int | None
+    case: Case,
+    scenarios: list[Scenario],
+    baseline: pd.DataFrame,
+    named: list[str],
+    shortlist: int | None,
 ) -> Sensitivity:
-    baseline = _ranked(case, method, named)
+    method = baseline["method"][0]
     order = baseline["candidate"][baseline["method"] == method].tolist()
     followed = (named or order)[0]
     if method != "exact" or (shortlist or len(order)) >= len(order):
@@ -109,11 +117,8 @@ def _analysed(
     outcomes = [baseline, *run_all(outcome, scenarios, "Scenarios")]
     lost = any(scenario.kind == "lost" for scenario in scenarios)
     visits = visit_losses(case, followed, method, lost)
-    tables, ratio = (
-        tabulated([AS_PLANNED, *scenarios], outcomes),
-        case.settings.thresholds.disagreement,
-    )
-    return Sensitivity(*tables, visits, method, followed, shortlist, ratio)
+    tables = tabulated([AS_PLANNED, *scenarios], outcomes)
+    return Sensitivity(*tables, visits, method, followed, shortlist, case.settings.thresholds)
 
 
 def _shortlisted(case: Case, kept: list[str], count: int) -> Case:
@@ -127,16 +132,18 @@ def _shortlisted(case: Case, kept: list[str], count: int) -> Case:
 
 
 def _ranked(case: Case, method: str, settled: list[str]) -> pd.DataFrame:
-    """Rows by `method`, best first; beside exact information, those by first order too."""
-    if method != "exact":
-        rankings = {method: _by_first_order(case, method)}
-    else:
-        others = FIRST_ORDER if has_first_order(case.study) else ()
-        rankings = {
-            method: _by_exact(case, settled),
-            **{m: _by_first_order(case, m) for m in others},
-        }
-    return _tidy(case.study, rankings)
+    """Rows by `method`, best first."""
+    if method == "exact":
+        return _beside(case, _by_exact(case, settled))
+    return _tidy(case.study, {method: _by_first_order(case, method)})
+
+
+def _beside(case: Case, exact: pd.DataFrame) -> pd.DataFrame:
+    """The rows of an exact ranking, then those by first order."""
+    if "d_low" not in exact or set(exact["candidate"]) != set(case.candidates.names):
+        raise StudyError("ranking is not an exact ranking of these candidates. Leave it out.")
+    methods = FIRST_ORDER if has_first_order(case.study) else ()
+    return _tidy(case.study, {"exact": exact, **{m: _by_first_order(case, m) for m in methods}})
 
 
 def _by_exact(case: Case, settled: list[str]) -> pd.DataFrame:
@@ -177,5 +184,15 @@ def _tidy(study: Study, rankings: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     rses = [f"rse({name})" for name in population.names]
     table["d_relative"] = table["d_criterion"] * np.exp(2 * np.log(population.units).mean())
     table["worst_rse"] = table[rses].max(axis=1)
-    rest = ("d_relative", "worst_rse", "converged", "weak", "disagrees", "se_ratio", "flags")
+    table["typical_rse"] = table.filter([f"rse({name})" for name in study.parameters]).max(axis=1)
+    rest = (
+        "d_relative",
+        "typical_rse",
+        "worst_rse",
+        "converged",
+        "weak",
+        "disagrees",
+        "se_ratio",
+        "flags",
+    )
     return table.reindex(columns=[*_HEAD, *rest, *rses]).astype({"disagrees": "boolean"})

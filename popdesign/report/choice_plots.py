@@ -24,6 +24,7 @@ _MOST_POINTS = 1000
 _MEASURES = {
     "loss": "loss against the scenario's winner (%)",
     "d_relative": "unit-free D-criterion (% of planned)",
+    "typical_rse": "largest RSE of a typical value (%)",
     "worst_rse": "largest RSE (%)",
 }
 
@@ -58,11 +59,11 @@ def plot_ranks(ranking: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 
 def plot_sensitivity(result: Sensitivity, ax: Axes | None = None, measure: str = "loss") -> Axes:
-    """The followed candidate in each scenario: its "loss", "d_relative" or "worst_rse"."""
+    """The followed candidate's "loss", "d_relative", "typical_rse" or "worst_rse" by scenario."""
     check.choice(measure, "measure", _MEASURES)
-    ax, winners = prepared(ax), result.winners
+    ax, winners = prepared(ax), result.assumed
     values = winners[measure].where(np.isfinite(winners[measure]))
-    if measure != "worst_rse":
+    if not measure.endswith("rse"):
         values = 100 * values / (1 if measure == "loss" else values.iloc[0] or np.nan)
     planned = 0 if measure == "loss" else np.nan_to_num(values.iloc[0])
     colours = np.where(winners["stays"] | (measure != "loss"), *COLOURS[:2]).tolist()
@@ -89,14 +90,14 @@ def plot_first_order(
         own = rows[rows["method"] == method]
         ratios = own["se_ratio"].where((own["se_ratio"] > 0) & (own["se_ratio"] < np.inf))
         ax.plot(own["level"], np.maximum(ratios, 1 / ratios), label=method, **METHOD_STYLES[method])
-    ax.axhline(result.disagreement, color=GREY, lw=1, ls="--")
+    ax.axhline(result.thresholds.disagreement, color=GREY, lw=1, ls="--")
     ax.axhline(1, lw=0)
     logarithmic(ax, ax.yaxis)
     top = ax.get_ylim()[1]
-    ax.axhspan(result.disagreement, top, color=WARNING, lw=0, zorder=0, label="unsafe")
+    ax.axhspan(result.thresholds.disagreement, top, color=WARNING, lw=0, zorder=0, label="unsafe")
     ax.set_ylim(top=top)
     ax.set_xticks(levels := rows["level"].unique(), [f"{level:g}" for level in levels])
     what = "SDs of random effects" if kind == "variability" else "residual SDs"
-    ax.set(xlabel=f"factor on all {what}", ylabel="largest factor by which an SE is off")
+    ax.set(xlabel=f"factor on all {what}", ylabel="worst factor of error in an SE")
     legend(ax)
     return ax

@@ -40,8 +40,11 @@ class Findings:
         """Of the design that the report is about."""
         return (self.candidates.names if self.ranking is None else self.ranking["candidate"])[0]
 
+    def row_of(self, name: str) -> int:
+        return int((self.candidates.names == name).argmax())
+
     def design_of(self, name: str) -> Design:
-        return self.candidates.design(int((self.candidates.names == name).argmax()))
+        return self.candidates.design(self.row_of(name))
 
     @cached_property
     def design(self) -> Design:
@@ -63,7 +66,7 @@ class Findings:
             self.study,
             self.candidates,
             criterion=self.settings.criterion,
-            follow=self.name,
+            ranking=self.ranking,
             shortlist=SHORTLIST if len(self.candidates) > 3 * SHORTLIST else None,
             **self._options | {"tolerance": self.scenario_tolerance},
         )

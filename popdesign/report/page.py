@@ -13,6 +13,7 @@ import matplotlib.style
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from popdesign.runtime.tables import Table, cell
 
@@ -59,7 +60,7 @@ def _svg(picture: Picture) -> Markup:
     text, settings = io.StringIO(), _SETTINGS | {"svg.hashsalt": picture.caption}
     with matplotlib.style.context(["default", settings]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure = Figure((_WIDTH, picture.height), layout="constrained")
+        figure = Figure((_WIDTH, picture.height), layout=ConstrainedLayoutEngine(wspace=0.06))
         axes = figure.subplots(1, len(picture.panels), sharey=picture.shared_rows, squeeze=False)
         for draw, ax in zip(picture.panels, axes[0], strict=True):
             draw(ax)

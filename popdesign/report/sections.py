@@ -1,10 +1,15 @@
 """The body of a report. Each function makes one section from the findings, or None."""
 
+import math
 from functools import partial
 
+import pandas as pd
+
+from popdesign.design.sensitivity_result import Sensitivity
 from popdesign.design.spectra import eigenvalues
-from popdesign.fisher.directions import combination
-from popdesign.fisher.notes import restated
+from popdesign.fisher.derived import derived_targets, precision_rows
+from popdesign.fisher.directions import Direction, combination
+from popdesign.report.arms import MOST_LISTED, arms_table
 from popdesign.report.choice_plots import plot_first_order, plot_ranks, plot_sensitivity
 from popdesign.report.findings import Findings
 from popdesign.report.page import Part, Picture, Section
@@ -13,39 +18,50 @@ from popdesign.report.profile_plot import MOST_ARMS, draw_profiles, shown_profil
 from popdesign.report.ranking import ranking_sentences, shown_rows
 from popdesign.report.verdict import size_of
 from popdesign.runtime.tables import Table, cell
+from popdesign.study.study import Study
 
-_MOST_ARMS_LISTED = 24
 _MOST_DIRECTIONS = 8
 
 
 def _height(rows: int, each: float = 0.24) -> float:
-    """Of a picture with a line for each row, up to what a page holds."""
-    return min(1.0 + each * rows, 9.0)
+    """Of a picture with a line for each row."""
+    return 1.0 + each * rows
 
 
 def design(findings: Findings) -> Section:
-    study, exact = findings.study, findings.comparison.exact
-    table, arms = (
-        shown_profiles(study, findings.design, findings.settings.seed),
-        restated(exact.trial),
-    )
-    parts: list[Part] = [*arms[:_MOST_ARMS_LISTED]]
-    if len(arms) > MOST_ARMS:
-        parts.append(f"There are {len(arms):,} arms, of which {MOST_ARMS} are drawn.")
-    for name, rows in table.groupby("observation", sort=False):
-        observation = study.observations[name]
-        caption = [
-            f"Predicted {name}: the median subject, and a band that holds 90% of subjects.",
-            "The lighter band adds residual error." * observation.continuous,
-            "Dots mark the sampling times." * (not study.static),
-            "Dashes mark limits of quantification."
-            * ({observation.lloq, observation.uloq} != {None}),
-            "In the gaps, the model fails for some subjects." * bool(rows["median"].isna().any()),
-        ]
-        height = _height(rows["arm"].nunique()) if study.static else 2.9
-        panel = partial(draw_profiles, study, table, name)
-        parts.append(Picture(" ".join(filter(None, caption)), [panel], height))
+    study, arms = findings.study, len(findings.design.arms)
+    table = shown_profiles(study, findings.design, findings.settings.seed)
+    counts = f"Of {arms:,} arms, {min(arms, MOST_LISTED)} are listed and {MOST_ARMS} are drawn."
+    pictures = [_profile(study, table, name) for name in table["observation"].unique()]
+    parts: list[Part] = [arms_table(study, findings.design), counts * (arms > MOST_ARMS), *pictures]
     return Section("The design and its predictions", parts)
+
+
+def _profile(study: Study, table: pd.DataFrame, name: str) -> Picture:
+    observation, rows = study.observations[name], table[table["observation"] == name]
+    limited = observation.lloq is not None or observation.uloq is not None
+    caption = (
+        f"Predicted {name}: the median subject, and a band that holds 90% of subjects."
+        + " The lighter band adds residual error." * observation.continuous
+        + " Dots mark the sampling times." * (not study.static)
+        + " Dashes mark limits of quantification." * limited
+        + " In the gaps, the model fails for some subjects." * bool(rows["median"].isna().any())
+    )
+    height = _height(rows["arm"].nunique()) if study.static else 2.5
+    return Picture(caption, [partial(draw_profiles, study, table, name)], height)
+
+
+def _derived(findings: Findings) -> Part:
+    targets, results = derived_targets(findings.study, findings.design), findings.comparison.results
+    if not targets:
+        return ""
+    found = [precision_rows(result.precision, targets) for result in results.values()]
+    rows = [
+        (*each[0][:3], *(round(row[3], 1) for row in each)) for each in zip(*found, strict=True)
+    ]
+    return Table(
+        ["derived quantity", "value", "SE, exact", *(f"RSE %, {m}" for m in results)], rows
+    )
 
 
 def precision(findings: Findings) -> Section:
@@ -66,10 +82,17 @@ def precision(findings: Findings) -> Section:
             * (len(comparison.results) > 1),
             Picture(caption, [partial(plot_rse, comparison)], _height(len(table), 0.27)),
             Table(header, list(zip(*columns, strict=True))),
+            _derived(findings),
             ". ".join(result.headline() for result in comparison.results.values()) + ".",
             "\n".join(dict.fromkeys(notes)),
         ],
     )
+
+
+def _along(names: tuple[str, ...], direction: Direction) -> str:
+    """Even a small share of a poorly known quantity changes an SE, so say when there is one."""
+    text = combination(names, direction.loadings)
+    return f"mostly {text}" if text in names and direction.loadings.max() < 0.9999 else text
 
 
 def directions(findings: Findings) -> Section:
@@ -84,7 +107,7 @@ def directions(findings: Findings) -> Section:
     panels = [partial(plot, comparison) for plot in (plot_spectrum, plot_loadings)]
     differing = [d for d in comparison.found if d.disagrees and d.kind == "contrast"]
     rows = [
-        (d.method, combination(names, d.loadings), *(round(100 * se, 1) for se in d[2:4]))
+        (d.method, _along(names, d), round(100 * d.se_exact, 1), round(100 * d.se_first_order, 1))
         for d in differing[:_MOST_DIRECTIONS]
     ]
     header = ["method", "disagrees along", "relative SE %, exact", "by the method"]
@@ -112,44 +135,58 @@ def ranking(findings: Findings) -> Section | None:
         "efficiency %": (100 * shown["efficiency"]).round(1),
         "D-criterion, 95% interval": [f"{cell(low)}\xa0to\xa0{cell(high)}" for low, high in spans],
         **{f"rank by {key[5:]}": shown[key] for key in shown if key.startswith("rank_")},
-        "flags": shown["flags"],
+        "flags": shown["flags"].str.replace("fo disagrees; fo-block disagrees", "both disagree"),
     }
     caption = (
         "Each candidate's rank by first order against its place by exact information. On the line "
         "they agree. Rings mark what each first-order method would have picked."
     )
-    left = len(ranked) - len(shown)
+    left, comparable = len(ranked) - len(shown), "rank_fo" in ranked and ranked["criterion"].any()
     return Section(
         "Ranking",
         [
-            " ".join(ranking_sentences(ranked, "exact")),
+            "\n".join(ranking_sentences(ranked, "exact")),
             Table(list(columns), list(zip(*columns.values(), strict=True))),
             f"{left:,} more candidates are not shown." if left else "",
-            Picture(caption, [partial(plot_ranks, ranked)]) if "rank_fo" in ranked else "",
+            Picture(caption, [partial(plot_ranks, ranked)]) if comparable else "",
         ],
     )
+
+
+def _changes(result: Sensitivity) -> Part:
+    """The first two of these measures that have something to show."""
+    planned = result.winners.iloc[0]
+    sizes = planned["d_relative"], result.worst_loss, planned["typical_rse"], planned["worst_rse"]
+    measures = zip(("d_relative", "loss", "typical_rse", "worst_rse"), sizes, strict=True)
+    shown = [measure for measure, size in measures if 0 < size < math.inf][:2]
+    caption = f"“{result.candidate}” when one assumption at a time is changed."
+    caption += " Orange marks where another candidate is clearly better." * ("loss" in shown)
+    panels = [partial(plot_sensitivity, result, measure=measure) for measure in shown]
+    height = _height(len(result.assumed), 0.16)
+    return Picture(caption, panels, height, shared_rows=True) if shown else ""
+
+
+def _limits(result: Sensitivity) -> Part:
+    kinds = [k for k in ("variability", "residual") if (result.first_order["kind"] == k).any()]
+    caption = "Where first order stops being safe, in the direction where it is most wrong."
+    panels = [partial(plot_first_order, result, kind=kind) for kind in kinds]
+    return Picture(caption, panels, 2.8) if kinds else ""
 
 
 def sensitivity(findings: Findings) -> Section | None:
     result = findings.sensitivity
     if result is None:
         return None
-    rivals = findings.ranking is not None and result.worst_loss > 0
-    first = "d_relative" if result.winners["d_relative"].iloc[0] > 0 else "loss"
-    measures = dict.fromkeys([first, "loss" if rivals else "worst_rse"])
-    panels = [partial(plot_sensitivity, result, measure=measure) for measure in measures]
-    caption = f"“{result.candidate}” when one assumption at a time is changed." + (
-        " Orange marks the scenarios in which another candidate is clearly better." * rivals
+    tolerance = f"{100 * findings.scenario_tolerance:.2g}%"
+    return Section(
+        "Sensitivity",
+        [
+            f"Each scenario changes one assumption, and is computed to a tolerance of {tolerance}.",
+            " ".join([*result.standing(), *result.precision(), *result.details()]),
+            _changes(result),
+            _limits(result),
+            " ".join(result.safety()),
+            result.summary(),
+            "\n".join(result.caveats()),
+        ],
     )
-    parts: list[Part] = [
-        f"Each scenario changes one assumption, and is computed to a tolerance of "
-        f"{100 * findings.scenario_tolerance:.2g}%.",
-        " ".join([*result.standing(), *result.precision()]),
-        Picture(caption, panels, _height(len(result.winners), 0.17), shared_rows=True),
-    ]
-    kinds = [k for k in ("variability", "residual") if (result.first_order["kind"] == k).any()]
-    if kinds:
-        caption = "Where first order stops being safe, in the direction where it is most wrong."
-        parts.append(Picture(caption, [partial(plot_first_order, result, kind=k) for k in kinds]))
-    parts += [" ".join(result.safety()), result.summary(), "\n".join(result.caveats())]
-    return Section("Sensitivity", parts)

@@ -72,4 +72,5 @@ def legend(ax: Axes, handles: Sequence[Any] | None = None) -> None:
             borderpad=0,
             handlelength=1.4,
             columnspacing=1.2,
-        )
+        ).set_in_layout(False)  # a wide legend would squeeze the axes
+        ax.set_title(" ", loc="left")

@@ -1,15 +1,24 @@
 """A report's first section: which design, how precise, and whether first order would have done."""
 
 import math
+from collections.abc import Iterator
 
-from popdesign.design.sensitivity_result import in_words
-from popdesign.fisher.directions import combination
+import numpy as np
+
+from popdesign.design.sensitivity_result import in_words, percent
+from popdesign.fisher.comparison import Comparison
+from popdesign.fisher.directions import Direction
 from popdesign.report.findings import Findings
 from popdesign.report.page import Point, Section
 from popdesign.runtime.tables import cell
+from popdesign.study.candidate_set import listed
 from popdesign.study.designs import Design
 from popdesign.study.study import Study
 from popdesign.study.timeline import timeline
+
+_KNOWN_AS = {"fo": "NONMEM's default (fo)", "fo-block": "PopED's and PFIM's default (fo-block)"}
+_NAMED_LOADING = 0.3
+_NEARLY = 0.8
 
 
 def verdict(findings: Findings) -> Section:
@@ -26,81 +35,109 @@ def size_of(study: Study, design: Design) -> tuple[float, float]:
     return sum(arm.subjects for arm in design.arms), samples
 
 
-def _choice(findings: Findings) -> Point:
-    question, name, ranking = "Which design?", findings.name, findings.ranking
+def _described(findings: Findings) -> str:
     subjects, samples = size_of(findings.study, findings.design)
-    size = f"{cell(subjects)} subjects, {cell(samples)} samples in all"
+    arms = len(findings.design.arms)
+    times = cell(tuple(listed(findings.candidates.times[findings.row_of(findings.name)])))
+    where = f" in {arms:,} arms" if arms > 1 else f" sampled at {times}" * (0 < len(times) < 80)
+    return f"{cell(subjects)} subjects{where * (times != findings.name)}; {cell(samples)} samples"
+
+
+def _choice(findings: Findings) -> Point:
+    question, ranking = "Which design?", findings.ranking
+    chosen = f"“{findings.name}” ({_described(findings)})"
     if ranking is None:
-        return Point(question, f"This report is about one design, “{name}”: {size}.")
+        return Point(question, f"This report is about one design, {chosen}.")
     among = f"{len(ranking):,} candidates"
     if not ranking["criterion"][0] > 0:
-        answer = f"None of the {among} can estimate all that is asked. “{name}” is shown: {size}."
+        answer = f"None of the {among} can estimate all that is asked. The report shows {chosen}."
         return Point(question, answer, "warning")
-    answer = (
-        f"“{name}” ({size}) is the best of {among} by criterion {findings.settings.criterion}. "
-    )
+    answer = f"{chosen} is the best of {among}, by criterion {findings.settings.criterion}. "
     if tied := [f"“{other}”" for other in ranking["candidate"][ranking["rank"] == 1][1:]]:
         answer += f"Within numerical error it ties with {in_words(tied)}: choose on other grounds."
     else:
         second, share = ranking["candidate"][1], ranking["efficiency"][1]
         cost = size_of(findings.study, findings.design_of(second))[1]
-        other_size = f", with {cell(cost)} samples" if cost != samples else ""
-        answer += f"The next, “{second}”, is {share:.1%} as efficient{other_size}."
+        answer += f"The next, “{second}”, is {share:.1%} as efficient, with {cell(cost)} samples."
     return Point(question, answer)
 
 
-def _span(rses: dict[str, float], what: str) -> str:
-    if not rses:
-        return ""
-    worst = max(rses, key=rses.__getitem__)
-    low = f"{min(rses.values()):.3g}% to " if len(rses) > 1 else ""
-    return f"{what}: relative standard errors of {low}{rses[worst]:.3g}% ({worst})."
+def _span(rses: dict[str, float], what: str) -> Iterator[str]:
+    if rses:
+        worst = max(rses, key=rses.__getitem__)
+        ends = dict.fromkeys(map(percent, (min(rses.values()), rses[worst])))
+        yield f"{' to '.join(ends)} for {what} (largest: {worst})"
+
+
+def _mix(comparison: Comparison, direction: Direction) -> str:
+    sizes, names = np.abs(direction.loadings), comparison.exact.names
+    named = [names[i] for i in np.argsort(-sizes) if sizes[i] >= min(_NAMED_LOADING, sizes.max())]
+    if len(named) > 1:
+        return f"a combination of {in_words(named)}"
+    return named[0] if sizes.max() > 0.999 else f"a combination that is mostly {named[0]}"
+
+
+def _weakness(comparison: Comparison) -> str:
+    weakest = comparison.found[0]
+    if lost := [name for name, se in comparison.exact.se.items() if math.isinf(se)]:
+        return f"The design cannot estimate {in_words(lost, 6)}."
+    if weakest.se_exact <= comparison.thresholds.weak:
+        return "No quantity, and no combination of them, is poorly informed."
+    error = percent(100 * weakest.se_exact)
+    return f"It is weak on {_mix(comparison, weakest)}: a relative standard error of {error}."
 
 
 def _precision(findings: Findings) -> Point:
-    comparison = findings.comparison
-    exact, limit = comparison.exact, comparison.thresholds.weak
+    comparison, exact = findings.comparison, findings.comparison.exact
     rses = {name: rse for name, rse in exact.rse.items() if math.isfinite(rse)}
     typical = {name: rse for name, rse in rses.items() if name in findings.study.parameters}
     spreads = {name: rse for name, rse in rses.items() if name not in typical}
-    lines = [_span(typical, "Typical values"), _span(spreads, "Variability and residual error")]
-    weakest = comparison.found[0]
-    if lost := [name for name, se in exact.se.items() if math.isinf(se)]:
-        lines.insert(0, f"The design cannot estimate {in_words(lost, 6)}.")
-    elif weakest.se_exact > limit:
-        mix = combination(exact.names, weakest.loadings)
-        lines.append(
-            f"It is weak on {mix}, whose relative standard error is {weakest.se_exact:.0%}."
-        )
-    else:
-        lines.append("No quantity, and no combination of them, is poorly informed.")
+    spans = ", and ".join([*_span(typical, "typical values"), *_span(spreads, "variability")])
+    lines = [f"Expect relative standard errors of {spans}."] * bool(spans) + [_weakness(comparison)]
     if not exact.converged:
         lines.append("The tolerance was not met, so take these figures as rough.")
-    good = weakest.se_exact <= limit and exact.converged
-    return Point("How precise?", " ".join(filter(None, lines)), "good" if good else "warning")
+    good = comparison.found[0].se_exact <= comparison.thresholds.weak and exact.converged
+    return Point("How precise?", " ".join(lines), "good" if good else "warning")
+
+
+def _fault(comparison: Comparison, method: str) -> str:
+    """Its worst error: on a single quantity where that is nearly as bad, since it is plainer."""
+    errors = {_mix(comparison, d): d.se_ratio for d in comparison.found if _wrong(d, method)}
+    if not errors:
+        return "gives about the right standard errors"
+    ratios = (comparison.results[method].se / comparison.exact.se).dropna()
+    limit = max(_NEARLY * max(map(_factor, errors.values())), comparison.thresholds.disagreement)
+    errors = {name: ratio for name, ratio in ratios.items() if _factor(ratio) > limit} or errors
+    what, ratio = max(errors.items(), key=lambda item: _factor(item[1]))
+    if _factor(ratio) == math.inf:
+        return f"wrongly finds that {what} {'cannot' if ratio else 'can'} be estimated"
+    size = "large" if ratio > 1 else "small"
+    return f"makes the standard error of {what} {_factor(ratio):,.1f} times too {size}"
+
+
+def _wrong(direction: Direction, method: str) -> bool:
+    return direction.method == method and direction.disagrees
+
+
+def _factor(ratio: float) -> float:
+    return max(ratio, 1 / ratio) if ratio else math.inf
 
 
 def _trust(findings: Findings) -> Point:
     question, comparison = "Could first order be trusted?", findings.comparison
     methods = [method for method in comparison.results if method != "exact"]
     if not methods:
-        return Point(
-            question, "It does not apply: an outcome is not continuous. All here is exact."
-        )
+        return Point(question, "It is not defined here, because an outcome is not continuous.")
     picks = {} if findings.ranking is None else findings.ranking.attrs["picks"]
     wrong_picks = {method: pick for method, pick in picks.items() if pick["rank"] > 1}
     unsafe = {d.method for d in comparison.found if d.disagrees} | set(wrong_picks)
-    lines = ["No." if len(unsafe) == len(methods) else "Only in part." if unsafe else "Yes."]
-    if not unsafe and not comparison.exact.converged:
-        lines = ["Perhaps."]
+    sure = "Yes." if comparison.exact.converged else "Yes, as far as rough exact figures can tell."
+    lines = ["No." if len(unsafe) == len(methods) else "Only in part." if unsafe else sure]
     for method in methods:
-        said = next(line for line in comparison.sentences if line.startswith(f"{method} "))
-        lines.append(said.removesuffix(" Plan on the exact figures."))
+        lines.append(f"{_KNOWN_AS[method]} {_fault(comparison, method)}.")
         if pick := wrong_picks.get(method):
-            lines.append(
-                f"It would have picked “{pick['candidate']}”, and lost {pick['loss']:.1%}."
-            )
-    lines.append("Every other figure in this verdict is by exact information.")
+            lines.append(f"It would have picked “{pick['candidate']}”, losing {pick['loss']:.1%}.")
+    lines.append("This verdict rests on exact information, not on these approximations.")
     return Point(question, " ".join(lines), "good" if lines[0] == "Yes." else "warning")
 
 
