@@ -27,11 +27,11 @@ from popdesign.runtime.packs import LANES
 from popdesign.runtime.threads import in_order, report_progress, stop_flag
 
 REPLICATES = LANES
-FIRST_SUBJECTS = 48  # of each replicate
+FIRST_SUBJECTS = 32  # of each replicate
 WORK_LIMIT = 8e8  # packs of nodes times samples: about half a minute on one core
 _JOB_WORK = 1.5e5  # a few milliseconds; less than two of these is done on the calling thread
 _JOB_SUBJECTS = 256
-_SUBJECTS_A_CONTROL = 6
+_SUBJECTS_A_CONTROL = 4
 _MOST_BLOCKS = 512
 _THOROUGH = 3  # the stage
 
@@ -139,7 +139,7 @@ class Simulation:
         inner, outer = self.errors.inner / allowed, self.errors.outer / allowed
         growth = (outer / np.maximum(1 - inner, 0.3)).max() ** 1.6
         affordable = (work_limit - self.work) / self._subject_cost
-        too_coarse = inner.max() > (0.7 if growth < 3 else 0.35)
+        too_coarse = inner.max() > (0.7 if growth < 2.5 else 0.35 if self.stage else 0.15)
         worthwhile = affordable > 8 * self.subjects and (
             inner + outer
         ).max() < 4 * inner.max() + 50 * (growth * self.subjects < affordable)

@@ -127,11 +127,16 @@ def _catch_up(solver: Solver, key: Pack, lanes: Pack) -> None:
 
 
 @inlined
+def catch_up(solver: Solver, key: Pack, lanes: Pack) -> None:
+    if solver.pending_count + solver.crossings > 0:
+        _catch_up(solver, key, lanes)
+
+
+@inlined
 def reach(solver: Solver, time: Pack, key: Pack, lanes: Pack) -> None:
     if solver.states == 0:
         return
-    if solver.pending_count + solver.crossings > 0:
-        _catch_up(solver, key, lanes)
+    catch_up(solver, key, lanes)
     _move(solver, time, slots(solver, 0, 0), lanes)
 
 

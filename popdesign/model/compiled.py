@@ -35,7 +35,10 @@ class CompiledModel:
         self._size = code.size
         self._kernel, addresses = link(key, code.programs)
         routes = [(addresses[f"dose {i}"], *route) for i, route in enumerate(code.routes)]
-        readouts = [address for name, address in addresses.items() if name.startswith("readout")]
+        count = sum(name.startswith("readout") for name in addresses)
+        readouts = [
+            (addresses[f"readout {i}"], addresses.get(f"fused {i}", 0)) for i in range(count)
+        ]
         self._tables = {name: np.array(table, np.int64) for name, table in code.tables.items()}
         self._tables |= {"routes": np.array(routes, ROUTE), "readouts": np.array(readouts)}
         stepper = exponential_step if code.fields["linear"] else ode_step

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+from popdesign.model.fusion import fused
 from popdesign.model.graph import ZERO, Node, Symbol, in_order
 from popdesign.model.layout import CONTROL_SLOTS, GROUPS, PENDING_LIMIT, ROW_SLOTS
 from popdesign.model.modes import reachable
@@ -48,7 +49,7 @@ class _Assembler:
         """Within its group."""
         if symbol.group in ("state", "slope"):
             return self.state_parts[symbol.member, symbol.wrt]
-        if symbol.group in ("elapsed", "delay", "span", "crossing"):
+        if symbol.group in ("elapsed", "now", "delay", "span", "crossing"):
             return symbol.member * len(self.time_parts) + self.time_parts[symbol.wrt]
         if symbol.group == "memory":
             return self.memory.setdefault(symbol, len(self.memory))
@@ -175,6 +176,8 @@ def listing(system: System, readouts: list[Program]) -> Listing:
     doses = [dosing(system, delivery) for delivery in system.deliveries]
     programs = dynamics(system) | {f"dose {i}": dose for i, dose in enumerate(doses)}
     programs |= {f"readout {i}": readout for i, readout in enumerate(readouts)}
+    joined = [fused(programs.get("closed_form", {}), readout) for readout in readouts]
+    programs |= {f"fused {i}": program for i, program in enumerate(joined) if program}
     constants = _frontier(programs.values(), lambda node: node.groups <= _CONSTANT_GROUPS)
     programs["setup"], kept = _early(constants, "hoisted")
     fixed = _frontier([programs.get("solve", {})], lambda node: "slope" not in node.groups)

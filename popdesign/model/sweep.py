@@ -2,7 +2,9 @@
 
 import math
 
-from popdesign.model.advance import clock, give_dose, reach, reset
+import numpy as np
+
+from popdesign.model.advance import catch_up, clock, give_dose, reach, reset
 from popdesign.model.emit import call_program
 from popdesign.model.frame import call, controls, events_at, rows, samples_at, segments, slots
 from popdesign.model.layout import (
@@ -13,6 +15,7 @@ from popdesign.model.layout import (
     NOW,
     PRESENT,
     RESET,
+    ROW_SLOTS,
     SAME_TIME,
     SEGMENT,
     STEP,
@@ -21,8 +24,17 @@ from popdesign.model.layout import (
     TIME,
     Solver,
 )
-from popdesign.runtime.jit import call_routine, inlined, routine
-from popdesign.runtime.packs import PACK_BYTES, Pack, any_lane, copy, fill, integers_at, splat
+from popdesign.runtime.jit import call_routine, inlined, routine, step
+from popdesign.runtime.packs import (
+    PACK_BYTES,
+    Pack,
+    any_lane,
+    copy,
+    fill,
+    integers_at,
+    packs_at,
+    splat,
+)
 
 
 @inlined
@@ -43,18 +55,34 @@ def _begin(solver: Solver) -> None:
     reset(solver)
 
 
-@inlined
-def _read(solver: Solver, index: int, lanes: Pack) -> bool:
+@step
+def _move_and_read(
+    solver: Solver, index: int, key: Pack, lanes: Pack, program: int, row: int
+) -> bool:
     """Returns whether the readout wants the sweep again, at another time."""
-    sample = samples_at(solver.samples, solver.row_count)[index]
+    reach(solver, rows(solver)[index, TIME], key, lanes)
     controls(solver)[ACTIVE] = lanes & rows(solver)[index, PRESENT]
-    programs = integers_at(solver.readouts, 0)
-    program = programs[solver.readout * solver.observations + sample.observation]
-    row = solver.frame + (solver.rows_at + index * solver.row_size) * PACK_BYTES
     while call_program(program, solver.frame, row):
-        if sample.restarts:
+        if samples_at(solver.samples, solver.row_count)[index].restarts:
             return True
     return False
+
+
+@inlined
+def _read(solver: Solver, index: int, observation: int, key: Pack, lanes: Pack) -> bool:
+    programs, at = (
+        integers_at(solver.readouts, 0),
+        solver.readout * solver.observations + observation,
+    )
+    plain, fused = programs[np.uint64(2 * at)], programs[np.uint64(2 * at + 1)]
+    row = solver.frame + (solver.rows_at + index * solver.row_size) * PACK_BYTES
+    if fused:
+        catch_up(solver, key, lanes)
+        controls(solver)[ACTIVE] = lanes & packs_at(row, ROW_SLOTS)[PRESENT]
+        if not call_program(fused, solver.frame, row):
+            return False
+        lanes = controls(solver)[ACTIVE]
+    return _move_and_read(solver, index, key, lanes, plain, row)
 
 
 @inlined
@@ -93,8 +121,7 @@ def _sweep(solver: Solver, first: int, last: int) -> bool:
                 break
             lanes = (key >= passed) & ~later
             if any_lane(lanes):
-                reach(solver, time, key, lanes)
-                again |= _read(solver, j, lanes)
+                again |= _read(solver, j, samples[j].observation, key, lanes)
             if j == first and not any_lane(later):
                 first += 1
         if first == last:

@@ -37,6 +37,6 @@ def effort_of(random: int, stage: int) -> Effort:
     doublings, surprise, restarts = _STAGES[stage]
     level = min(random - 1, 4) + doublings
     nodes = LANES << level
-    scale = min(max(0.62 * nodes ** (1 / random), 1.1), 2.6)
+    scale = min(max(0.68 * nodes ** (1 / random), 1.1), 2.6)
     top_level = min(level + 4 + stage // 2, LEVELS - 1)
     return Effort(level, top_level, 0.5 * nodes, surprise, restarts, scale)

@@ -96,7 +96,9 @@ def weigh_node(nodes: Nodes, prior: Prior, node: Packs, spacing: Pack) -> None:
     distance = place(solver, prior, position)
     run(solver, DENSITY)
     sums = totals(solver)
-    failed = ~(unused | (sums[EXPONENT] < math.inf))
+    scores = dot(sums[SCORES:], sums[SCORES:])
+    sound = (sums[EXPONENT] < -1e4) | (sums[EXPONENT] + scores < math.inf)
+    failed = ~(unused | sound)
     if any_lane(failed):
         report_failure(nodes.report, solver, failed, distance)
     unused |= failed
@@ -140,8 +142,9 @@ def weigh_lattices(
             if pack == 0 and component == holder:
                 for i in range(random):
                     position[i] = with_lane(position[i], 0, truth[i])
-            weigh_node(nodes, prior, nodes.table[count], volume)
-            count += 1
+            nodes.table[count, VOLUME], count = volume, count + 1
+    for pack in range(count):
+        weigh_node(nodes, prior, nodes.table[pack], nodes.table[pack, VOLUME])
     nodes.report[SPENT] += count
     return _normalise(nodes.table[:count], random)
 
