@@ -1,15 +1,18 @@
 """A design restated as it was understood."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
 
+from popdesign.fisher.moments import random_cases
 from popdesign.population.predictions import predict
 from popdesign.population.trial import Course, Trial
-from popdesign.runtime.packs import LANES
 from popdesign.runtime.tables import cell
+from popdesign.study.times import just_after, just_before
 
 _MOST_SHOWN = 24
+_SORTS = 64  # of subject, drawn wide
 
 
 def _names(trial: Trial) -> list[str]:
@@ -69,25 +72,49 @@ def _samples_where(course: Course, chosen: np.ndarray) -> str:
     )
 
 
-def _arm_notes(course: Course) -> list[str]:
-    population, cases = course.trial.population, course.typical
-    inputs = cases.inputs.copy()
-    inputs[0, : population.random] += np.outer(
-        np.sqrt(population.covariance.diagonal()), np.linspace(-4, 4, LANES)
+def _exactly_zero(course: Course) -> tuple[np.ndarray, np.ndarray]:
+    """The samples that are so for the typical subject, and for subjects of every sort."""
+    population = course.trial.population
+    normal = np.array([o.distribution.endswith("normal") for o in population.observed])
+    typical = (predict(course, course.typical, 1).sd[0] == 0) & normal[
+        course.record.rows["observation"]
+    ]
+    if not typical.any():
+        return typical, typical
+    cases = random_cases(course, 0, _SORTS, spread=2.0)[0]
+    return typical, typical & ~(predict(course, cases).sd > 0).any(0)
+
+
+def _on_side(course: Course, side: float) -> np.ndarray:
+    """The typical predictions, were every sample on this side of a dose at its time."""
+    twin, rows = copy(course), course.record.rows.copy()
+    rows["side"] = side
+    twin.record = course.record._replace(rows=rows)
+    return predict(twin, course.typical, 1).mean[0]
+
+
+def _side_matters(course: Course) -> np.ndarray:
+    times, doses = course.record.rows["time"], np.array(course.arm.dose_times)
+    dosed = doses.searchsorted(times * just_before(1)) < doses.searchsorted(
+        times * just_after(1), "right"
     )
-    normal = [o.distribution.endswith("normal") for o in population.observed]
-    certain = (predict(course, cases._replace(inputs=inputs)).sd == 0).all(0)
-    certain &= np.array(normal)[course.record.rows["observation"]]
-    sides = course.record.rows["side"][:, None]
-    moved = cases._replace(times=cases.times - sides * 1e-11 * (cases.times + 1e-100))
-    used, other = (predict(course, one, 1).mean[0] for one in (cases, moved))
-    dosed = np.isclose(course.record.rows["time"][:, None], course.arm.dose_times, 1e-11, 0).any(1)
-    matters = dosed & (np.abs(used - other) > 1e-4 * np.abs(used) + 1e-60)
+    if not dosed.any():
+        return dosed
+    return dosed & ~np.isclose(_on_side(course, -1), _on_side(course, 1), 1e-4, 0, equal_nan=True)
+
+
+def _arm_notes(course: Course) -> list[str]:
+    (typical, certain), matters = _exactly_zero(course), _side_matters(course)
+    before = course.record.rows["side"] < 0
     notes = {
         "is certain to be zero, with no error, and was left out": certain,
-        'was taken before the dose given at that time (say side = "after" otherwise)': matters
-        & (sides[:, 0] < 0),
-        "was taken after the dose given at that time": matters & (sides[:, 0] > 0),
+        "is exactly zero for the typical subject but not for all, and first order leaves it out": (
+            typical & ~certain
+        ),
+        'was taken before the dose given at that time (say side = "after" otherwise)': (
+            matters & before
+        ),
+        "was taken after the dose given at that time": matters & ~before,
     }
     return [
         f"{_samples_where(course, chosen)} {text}."

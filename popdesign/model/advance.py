@@ -15,8 +15,10 @@ from popdesign.model.layout import (
     NOW,
     PENDING_LIMIT,
     SAME_TIME,
+    SWITCH_LIMIT,
     SWITCHED,
     TOO_MANY_PENDING,
+    TOO_MANY_SWITCHES,
     Solver,
 )
 from popdesign.runtime.jit import accessor, call_routine, inlined, step
@@ -24,6 +26,7 @@ from popdesign.runtime.packs import Pack, Packs, any_lane, copy, fill, lane, max
 
 # A pending change: the lanes that still await it, its route, its time, its increments.
 DUE, ROUTE, WHEN = 0, 1, 2
+_ROUNDING = 1e-11
 
 
 @accessor
@@ -69,7 +72,9 @@ def _move(solver: Solver, time: Pack, derivatives: Packs, lanes: Pack) -> None:
 def _add(solver: Solver, first: int, increments: Packs, lanes: Pack) -> None:
     values = states(solver)
     for i in range(len(increments)):
-        values[first + i] += where(lanes, increments[i], 0.0)
+        changed = values[first + i] + increments[i]
+        ended = abs(changed) < _ROUNDING * abs(increments[i])  # overlapping infusions leave a trace
+        values[first + i] = where(lanes, where(ended, 0.0, changed), values[first + i])
 
 
 @step
@@ -106,12 +111,13 @@ def _switch(solver: Solver, earliest: Pack, ready: Pack) -> None:
         ahead = earliest >= clock(solver)[0] * (1 - SAME_TIME)
         _move(solver, earliest, crossings[i, 1:], lanes & ahead)
         control[SWITCHED] = where(lanes, earliest, control[SWITCHED])
+    call(solver, solver.switches_program)
 
 
 @step
 def _catch_up(solver: Solver, key: Pack, lanes: Pack) -> None:
     """Through all that happens before `key`, in each lane's own order."""
-    while True:
+    for _ in range(SWITCH_LIMIT):
         queue, crossings = pending(solver), _crossings(solver)
         earliest, switched = key, controls(solver)[SWITCHED]
         for i in range(len(queue)):
@@ -124,6 +130,8 @@ def _catch_up(solver: Solver, key: Pack, lanes: Pack) -> None:
             return
         if not _deliver(solver, earliest, ready):
             _switch(solver, earliest, ready)
+    fail(solver, ready, TOO_MANY_SWITCHES, clock(solver)[0])
+    controls(solver)[SWITCHED] = where(ready, math.inf, controls(solver)[SWITCHED])
 
 
 @inlined

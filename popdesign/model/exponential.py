@@ -12,33 +12,46 @@ from popdesign.runtime.packs import (
     any_lane,
     copy,
     fill,
+    floor,
     integers_at,
     is_finite,
+    lane_max,
     maximum,
     splat,
     where,
 )
 
 _LARGEST_NORM = 0.3
+_NEGLIGIBLE = 1e-16
 
 
 @step
-def _read_matrix(solver: Solver, matrix: Packs) -> Pack:
+def _read_column(solver: Solver, column: int, matrix: Packs) -> Pack:
     """Returns its norm over feedback loops. Couplings outside them do not slow the series."""
     starts, rows = integers_at(solver.column_starts, 0), integers_at(solver.column_rows, 0)
     in_cycle = integers_at(solver.in_cycle, 0)
     values, slopes = states(solver), slots(solver, solver.slope_at, solver.states)
-    norm = splat(0.0)
     fill(values, 0.0)
-    for j in range(len(values)):
-        values[j] = 1.0
-        call(solver, solver.slopes_program)
-        values[j], column = 0.0, splat(0.0)
-        for entry in range(starts[j], starts[j + 1]):
-            matrix[entry] = slopes[rows[entry]]
-            column += in_cycle[entry] * abs(matrix[entry])
-        norm = maximum(norm, column)
+    values[column], norm = 1.0, splat(0.0)
+    call(solver, solver.slopes_program)
+    for entry in range(starts[column], starts[column + 1]):
+        matrix[entry] = slopes[rows[entry]]
+        norm += in_cycle[entry] * abs(matrix[entry])
     return norm
+
+
+@step
+def _norm(solver: Solver) -> tuple[Pack, int]:
+    """Of the system without its derivatives, which repeat its rates; and that system's size."""
+    value_of, matrix = (
+        integers_at(solver.value_of, 0),
+        slots(solver, solver.work_at + solver.states, 0),
+    )
+    norm, size = splat(0.0), 0
+    for j in range(solver.states):
+        if value_of[j] == j:
+            norm, size = maximum(norm, _read_column(solver, j, matrix)), size + 1
+    return norm, size
 
 
 @step
@@ -65,19 +78,17 @@ def _multiply(
             product[entry], sums[rows[entry]] = sums[rows[entry]], 0.0
 
 
-@routine
-def exponential_step(solver: Solver) -> None:
-    """Taylor's series with scaling and squaring, each lane scaled by its own norm."""
-    active, values = controls(solver)[ACTIVE], states(solver)
-    start = slots(solver, solver.work_at, len(values))
+@step
+def _by_squaring(solver: Solver, lanes: Pack, norm: Pack, start: Packs) -> None:
+    """Taylor's series of the matrix, each lane scaled by its own norm. Overwrites `start`."""
+    values = states(solver)
     entries = integers_at(solver.column_starts, 0)[len(values)]
     work = slot_rows(solver, solver.work_at + len(values), 3, entries)
-    matrix, power, spare = work[0], work[1], work[2]
-    copy(values, start)
-    norm, scale = _read_matrix(solver, matrix), splat(1.0)
-    norm = where(active & is_finite(norm), norm, 0.0)
-    while any_lane(norm * scale > _LARGEST_NORM):
-        scale = where(norm * scale > _LARGEST_NORM, 0.5 * scale, scale)
+    matrix, power, spare, scale = work[0], work[1], work[2], splat(1.0)
+    for j in range(len(values)):
+        _read_column(solver, j, matrix)
+    while any_lane(lanes & (norm * scale > _LARGEST_NORM)):
+        scale = where(lanes & (norm * scale > _LARGEST_NORM), 0.5 * scale, scale)
     fill(power, 0.0)
     for term in range(solver.taylor_terms + 1, 0, -1):
         _multiply(solver, power, matrix, scale / term, 1.0, spare)
@@ -91,4 +102,37 @@ def exponential_step(solver: Solver) -> None:
     for j in range(len(values)):
         _add_column(solver, power, j, start[j], values)
     for j in range(len(values)):
-        values[j] = where(active, values[j], start[j])
+        start[j] = where(lanes, values[j], start[j])
+
+
+@step
+def _by_series(solver: Solver, lanes: Pack, share: Pack, start: Packs) -> None:
+    """Taylor's series of the states themselves, over a share of the time. Overwrites `start`."""
+    term, slopes = states(solver), slots(solver, solver.slope_at, solver.states)
+    copy(start, term)
+    for order in range(1, solver.taylor_terms + 20):
+        call(solver, solver.slopes_program)
+        weight, counting = share / order, splat(0.0)
+        for i in range(len(term)):
+            term[i] = where(lanes, weight * slopes[i], 0.0)
+            start[i] += term[i]
+            counting |= abs(term[i]) > _NEGLIGIBLE * abs(start[i])
+        lanes &= counting
+        if not any_lane(lanes):
+            return
+
+
+@routine
+def exponential_step(solver: Solver) -> None:
+    """A short step follows the states. A long one pays for the whole matrix, and squares it."""
+    active, values = controls(solver)[ACTIVE], states(solver)
+    start = slots(solver, solver.work_at, len(values))
+    copy(values, start)
+    norm, size = _norm(solver)
+    long = active & is_finite(norm) & (norm > 2.0 + 0.5 * size * size)
+    pieces = where(active & ~long, where(is_finite(norm), floor(norm) + 1.0, 1.0), 0.0)
+    for piece in range(int(lane_max(pieces))):
+        _by_series(solver, pieces > piece, 1.0 / pieces, start)
+    if any_lane(long):
+        _by_squaring(solver, long, norm, start)
+    copy(start, values)

@@ -19,7 +19,8 @@ TIME, OBSERVED, PRESENT, UNIFORM = range(4)
 ROW_SLOTS = 4
 
 # What FAILURE can hold.
-STEP_TOO_SMALL, TOO_MANY_STEPS, NO_STEADY_STATE, TOO_MANY_PENDING = range(1, 5)
+STEP_TOO_SMALL, TOO_MANY_STEPS, NO_STEADY_STATE, TOO_MANY_PENDING, TOO_MANY_SWITCHES = range(1, 6)
+SWITCH_LIMIT = 200_000
 PENDING_LIMIT = 256
 
 DOSE, SEGMENT, RESET, REPEAT, STEADY, END = range(6)
@@ -49,7 +50,7 @@ _ROUTINES = ("run", "stepper", "repeater")
 GROUPS = (
     *("input", "covariate", "state", "slope", "elapsed", "delay", "span", "increment"),
     *("crossing", "total", "memory", "hoisted", "factored"),
-    *("now", "peak", "before", "change", "sum", "work", "pending", "segments", "rows"),
+    *("now", "peak", "before", "change", "ratio", "sum", "work", "pending", "segments", "rows"),
 )
 _COUNTS = (
     *(
@@ -63,10 +64,12 @@ _COUNTS = (
         "timeless_doses",
         "time_parts",
         "crossings",
+        "periodic",
+        "watched_count",
     ),
     *("totals", "cleared", "row_size", "pending_size", "observations", "taylor_terms", "linear"),
 )
-_TABLES = ("routes", "readouts", "value_of", "column_starts", "column_rows", "in_cycle")
+_TABLES = ("routes", "readouts", "value_of", "watched", "column_starts", "column_rows", "in_cycle")
 _BINDING = (
     "frame",
     "events",

@@ -139,11 +139,13 @@ def _counts(system: System, assembler: _Assembler, sizes: dict[str, int]) -> dic
         "clocked": assembler.parts_before(system.clocked),
         "time_parts": len(assembler.time_parts),
         "crossings": len(system.crossings),
+        "periodic": system.periodic,
+        "watched_count": len(system.watched),
         "totals": sizes["total"],
         "cleared": sizes["total"] + sizes["memory"],
         "row_size": sizes["row"],
         "pending_size": 2 + len(assembler.time_parts) + sizes["increment"],
-        "taylor_terms": max(13, len(system.states) + 4) + system.calculus.order,
+        "taylor_terms": len(system.states) + 10 + system.calculus.order,
         "linear": system.linear,
     }
 
@@ -152,7 +154,7 @@ def _scratch_sizes(counts: dict[str, int], coupled: int, pending: bool) -> dict[
     states = counts["states"]
     return {
         **{"input": counts["inputs"], "covariate": counts["covariates"]},
-        **dict.fromkeys(("peak", "before", "change", "sum"), states),
+        **dict.fromkeys(("peak", "before", "change", "ratio", "sum"), states),
         **dict.fromkeys(("elapsed", "now"), counts["time_parts"]),
         "work": _STEPPER_VECTORS * states + 3 * coupled,
         "pending": PENDING_LIMIT * counts["pending_size"] if pending else 0,
@@ -189,6 +191,7 @@ def listing(system: System, readouts: list[Program]) -> Listing:
     routes = [_route(system, assembler, i) for i in range(len(doses))]
     tables = _coupling(system, assembler.state_parts)
     tables["value_of"] = [assembler.state_parts[i, ()] for i, _ in assembler.state_parts]
+    tables["watched"] = [assembler.state_parts[i, ()] for i in sorted(system.watched)]
     sizes |= _scratch_sizes(counts, len(tables["column_rows"]), any(any(r[2:]) for r in routes))
     size = CONTROL_SLOTS
     for group in GROUPS:

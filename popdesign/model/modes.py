@@ -166,8 +166,11 @@ class ModalSolution:
             repeats[rate] = max(repeats[rate], k)
         separations = []
         for rate, others in self._neighbours.items():
-            gaps = {other: minimum(self._gap(rate, other) * time, 1) for other in others}
-            powers = [whole_power(g, 1 + repeats[rate] + repeats[o]) for o, g in gaps.items()]
+            orders = {other: 1 + repeats[rate] + repeats[other] for other in others}
+            highest = sum(orders.values())  # cancellation leaves (gap * time)^highest / highest!
+            scaled = time * math.exp(-math.lgamma(highest + 1) / highest)
+            gaps = {other: minimum(self._gap(rate, other) * scaled, 1) for other in others}
+            powers = [whole_power(gap, orders[other]) for other, gap in gaps.items()]
             closest = whole_power(reduce(minimum, gaps.values()), order)
             separations.append(math.prod(powers, start=closest) > _LEAST_SEPARATION)
         return reduce(Node.__and__, dict.fromkeys(separations)) if separations else ONE

@@ -41,10 +41,12 @@ from popdesign.runtime.packs import (
 )
 
 _MOST_STEPS = 100_000
-_SMALLEST_STEP = 1e-15
+_SMALLEST_STEP = 1e-15  # of the way already come
 _UNCHECKED_STEP = 1e-7  # a state that leaves zero has no size yet to measure its error by
+_STALLING_STEP = 1e-10
 _FLOOR = 1e-5  # of a state's peak, below which its error is absolute
-_NOISE = 1e-9  # of a state's peak, within which a negative value is the stepper's doing
+_DEEPEST_FALL = 1e-150
+_NOISE = 1e-3  # of a state's floor, within which a negative value is the stepper's doing
 _STIFF_SIGNS = 6.0
 
 
@@ -55,6 +57,7 @@ class _Work(NamedTuple):
     values: Packs
     slopes: Packs
     peaks: Packs
+    floors: Packs
 
 
 @inlined
@@ -62,9 +65,8 @@ def _work(solver: Solver) -> _Work:
     size, at = solver.states, solver.work_at
     start, error = slots(solver, at, size), slots(solver, at + size, size)
     slopes, peaks = slots(solver, solver.slope_at, size), slots(solver, solver.peak_at, size)
-    return _Work(
-        start, error, slot_rows(solver, at + 2 * size, 7, size), states(solver), slopes, peaks
-    )
+    floors, stages = slots(solver, at + 2 * size, size), slot_rows(solver, at + 3 * size, 7, size)
+    return _Work(start, error, stages, states(solver), slopes, peaks, floors)
 
 
 @inlined
@@ -77,18 +79,30 @@ def _combined(weights: Packs, stages: Packs, count: int, i: int) -> Pack:
 
 @inlined
 def _go_to_stage(work: _Work, weights: Packs, count: int, scale: Pack) -> None:
-    """Peaks are zero for derivatives, so only values are lifted."""
+    """Floors are zero for derivatives, so only values are lifted."""
     for i in range(len(work.values)):
         value = work.start[i] + scale * _combined(weights, work.stages, count, i)
-        work.values[i] = where((value < 0.0) & (value > -_NOISE * work.peaks[i]), 0.0, value)
+        work.values[i] = where((value < 0.0) & (value > -_NOISE * work.floors[i]), 0.0, value)
+
+
+@step
+def _lift_risers(solver: Solver, lanes: Pack) -> None:
+    """However short the step, a stage can undershoot a state that leaves zero slowly."""
+    work, value_of = _work(solver), integers_at(solver.value_of, 0)
+    for i in range(len(work.values)):
+        if value_of[i] == i:
+            sunk = lanes & (work.start[i] == 0.0) & (work.values[i] < 0.0)
+            work.values[i] = where(sunk, 0.0, work.values[i])
 
 
 @step
 def _explicit_step(solver: Solver, size: Pack) -> None:
     """Expects the slope at the start in the first stage."""
-    work = _work(solver)
+    work, tiny = _work(solver), size <= _UNCHECKED_STEP
     for stage in range(1, 7):
         _go_to_stage(work, EXPLICIT_STAGES[stage], stage, size)
+        if any_lane(tiny) and stage < 6:
+            _lift_risers(solver, tiny)
         call(solver, solver.slopes_program)
         copy(work.slopes, work.stages[stage])
     for i in range(len(work.values)):
@@ -97,7 +111,7 @@ def _explicit_step(solver: Solver, size: Pack) -> None:
 
 @step
 def _implicit_step(solver: Solver, size: Pack) -> None:
-    work, inverse = _work(solver), 1.0 / size
+    work, inverse, tiny = _work(solver), 1.0 / size, size <= _UNCHECKED_STEP
     controls(solver)[SHIFT] = inverse / GAMMA
     copy(work.start, work.values)
     call(solver, solver.factor_program)
@@ -108,22 +122,36 @@ def _implicit_step(solver: Solver, size: Pack) -> None:
         call(solver, solver.solve_program)
         copy(work.slopes, work.stages[stage])
         _go_to_stage(work, IMPLICIT_STAGES[stage + 1], stage + 1, splat(1.0))
+        if any_lane(tiny) and stage < 5:
+            _lift_risers(solver, tiny)
     copy(work.stages[5], work.error)
 
 
 @inlined
 def _size(work: _Work, i: int) -> Pack:
-    return maximum(maximum(abs(work.start[i]), abs(work.values[i])), _FLOOR * work.peaks[i])
+    return maximum(maximum(abs(work.start[i]), abs(work.values[i])), work.floors[i])
 
 
 @step
-def _error(solver: Solver, size: Pack) -> Pack:
+def _excuse_risers(solver: Solver, lanes: Pack, implicit: bool) -> None:
+    """States that leave zero go unchecked, unless their slope falls, as after a singularity."""
+    work, value_of = _work(solver), integers_at(solver.value_of, 0)
+    for i in range(len(work.values)):
+        own = value_of[i]
+        regular = (
+            splat(1.0) if implicit else abs(work.stages[6, own]) * 2 >= abs(work.stages[0, own])
+        )
+        work.error[i] *= ~(lanes & regular & (work.start[own] == 0.0))
+
+
+@step
+def _error(solver: Solver) -> Pack:
     """In tolerances, and NaN if anything is. A derivative is measured by its state too."""
     work, value_of = _work(solver), integers_at(solver.value_of, 0)
-    worst, check, tiny = splat(0.0), splat(0.0), size <= _UNCHECKED_STEP
+    worst, check = splat(0.0), splat(0.0)
     for i in range(len(work.values)):
         error = abs(work.error[i]) / (_size(work, i) + _size(work, value_of[i]) + 1e-300)
-        worst = maximum(worst, where(tiny & (work.start[value_of[i]] == 0.0), 0.0, error))
+        worst = maximum(worst, error)
         check += 0.0 * error
     return worst / solver.tolerance + check
 
@@ -154,13 +182,29 @@ def _accept(solver: Solver, lanes: Pack) -> None:
 
 
 @step
+def _set_floors(solver: Solver, size: Pack) -> None:
+    """They sink as the watched states fall, except while a state runs into zero."""
+    work, watched = _work(solver), integers_at(solver.watched, 0)
+    fall = splat(1.0)
+    for k in range(solver.watched_count):
+        i = watched[k]
+        fall = minimum(fall, (abs(work.start[i]) + 1e-300) / (work.peaks[i] + 1e-300))
+    share = _FLOOR * where(size < _STALLING_STEP, 1.0, maximum(fall, _DEEPEST_FALL))
+    for i in range(len(work.values)):
+        work.floors[i] = share * work.peaks[i]
+
+
+@step
 def _attempt(solver: Solver, lanes: Pack, size: Pack, implicit: bool) -> Pack:
     """One step, kept where its error is within tolerance. Returns that error."""
+    _set_floors(solver, size)
     if implicit:
         _implicit_step(solver, size)
     else:
         _explicit_step(solver, size)
-    error = _error(solver, size)
+    if any_lane(size <= _UNCHECKED_STEP):
+        _excuse_risers(solver, size <= _UNCHECKED_STEP, implicit)
+    error = _error(solver)
     if not implicit:
         control = controls(solver)
         limited = (size < 0.02) & _at_stability_limit(solver)
@@ -174,21 +218,24 @@ def _attempt(solver: Solver, lanes: Pack, size: Pack, implicit: bool) -> Pack:
 def _integrate(solver: Solver, lanes: Pack, done: Pack, implicit: bool) -> Pack:
     """Steps until each lane arrives, fails or proves stiff. Returns how far each came."""
     control, length = controls(solver), elapsed(solver)[0] + 1e-300
-    size = where(control[STEP] > 0.0, control[STEP] / length, 0.01)
+    size = where(control[STEP] > 0.0, maximum(control[STEP] / length, 1e-6), 0.01)
+    size = where(length < 1e-200, maximum(size, 1.0), size)
     for _ in range(_MOST_STEPS):
         if not any_lane(lanes):
             break
-        size = minimum(size, solver.longest_step)
-        last = size * 1.05 >= 1.0 - done
-        tried = where(lanes, where(last, 1.0 - done, size), 1e-9)
+        allowed = minimum(size, solver.longest_step)
+        last = allowed * 1.05 >= 1.0 - done
+        tried = where(lanes, where(last, 1.0 - done, allowed), 1e-6)
         error = _attempt(solver, lanes, tried, implicit)
         accepted = lanes & (error <= 1.0)
         done = where(accepted, where(last, 1.0, done + tried), done)
         growth = 0.85 * exp(log(error) * (-0.25 if implicit else -0.2))
         proposed = tried * where(is_finite(error), minimum(maximum(growth, 0.1), 6.0), 0.1)
-        size = where(lanes, where(accepted & last, maximum(proposed, size), proposed), size)
+        size = where(
+            lanes, where(accepted & (tried < size), maximum(proposed, size), proposed), size
+        )
         control[STEP] = where(lanes, size * length, control[STEP])
-        lanes &= (done < 1.0) & (size > _SMALLEST_STEP)
+        lanes &= (done < 1.0) & (size > _SMALLEST_STEP * (done + _SMALLEST_STEP))
         if not implicit:
             lanes &= control[STIFF] < _STIFF_SIGNS
     return done
@@ -201,12 +248,16 @@ def ode_step(solver: Solver) -> None:
     _accept(solver, splat(1.0))
     call(solver, solver.slopes_program)
     copy(work.slopes, work.stages[0])
-    done = _integrate(solver, active & (control[STIFF] < _STIFF_SIGNS), splat(0.0), False)
-    stiff = active & (done < 1.0)
+    usable = active
+    for i in range(len(work.values)):
+        usable &= is_finite(work.start[i] + work.slopes[i])
+    done = _integrate(solver, usable & (control[STIFF] < _STIFF_SIGNS), splat(0.0), False)
+    stiff = usable & (done < 1.0)
     if any_lane(stiff):
         done = _integrate(solver, stiff, done, True)
     copy(work.start, work.values)
     short, when = active & (done < 1.0), clock(solver)[0] - (1.0 - done) * length
     if any_lane(short):
-        fail(solver, short & (control[STEP] <= _SMALLEST_STEP * length), STEP_TOO_SMALL, when)
+        stalled = ~usable | (control[STEP] <= _SMALLEST_STEP * length)
+        fail(solver, short & stalled, STEP_TOO_SMALL, when)
         fail(solver, short, TOO_MANY_STEPS, when)

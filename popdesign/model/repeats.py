@@ -19,8 +19,8 @@ from popdesign.model.advance import (
     reach,
     reset,
 )
-from popdesign.model.frame import controls, events_at, fail, slots, states
-from popdesign.model.layout import NO_STEADY_STATE, REPEAT, STEP, Solver
+from popdesign.model.frame import call, controls, events_at, fail, slots, states
+from popdesign.model.layout import NO_STEADY_STATE, REPEAT, STEP, SWITCHED, Solver
 from popdesign.runtime.jit import routine, step
 from popdesign.runtime.packs import (
     Pack,
@@ -30,11 +30,14 @@ from popdesign.runtime.packs import (
     fill,
     integers_at,
     lane_max,
+    minimum,
     splat,
     where,
 )
 
 _MOST_INTERVALS = 5000
+# Within these, a state that grows for ever cannot get so large that it looks settled.
+_MOST_ITERATIONS, _PATIENT_ITERATIONS, _LONGEST_LEAP = 1000, 100, 300.0
 _MOST_DOUBLINGS = 40
 
 
@@ -56,9 +59,12 @@ def _one_interval(solver: Solver, events: np.ndarray) -> float:
     queue, span = pending(solver), 0.0
     for i in range(len(queue)):
         span = max(span, lane_max(where(queue[i, DUE], queue[i, WHEN] - head.time, 0.0)))
-    controls(solver)[STEP] = 0.0  # so that every interval is the same map
-    end = splat(head.time + head.duration)
+    control, end = controls(solver), splat(head.time + head.duration)
+    switched, control[STEP] = control[SWITCHED], 0.0  # so that every interval is the same map
     reach(solver, end, end, splat(1.0))
+    control[SWITCHED] = switched
+    if solver.crossings:
+        call(solver, solver.switches_program)
     _shift_time(solver, -head.duration)
     return span
 
@@ -123,19 +129,41 @@ def _until_periodic(solver: Solver, events: np.ndarray, most: int) -> int:
 
 
 @step
+def _leap(solver: Solver, lanes: Pack) -> None:
+    """Aitken's extrapolation, for each state whose changes have become a geometric series."""
+    count, value_of = solver.settling, integers_at(solver.value_of, 0)
+    values, before = states(solver), slots(solver, solver.before_at, count)
+    change, ratios = slots(solver, solver.change_at, count), slots(solver, solver.ratio_at, count)
+    for i in range(count):
+        latest = values[i] - before[i]
+        ratio = latest / change[i]
+        regular = lanes & (ratio > 0.3) & (abs(ratio - ratios[i]) < 0.2 * (1.0 - ratio))
+        rest = latest * minimum(ratio / (1.0 - ratio), _LONGEST_LEAP)
+        if value_of[i] == i:  # a state is not carried across zero
+            rest = where(rest * values[i] < -0.9 * values[i] * values[i], -0.9 * values[i], rest)
+        values[i] += where(regular, rest, 0.0)
+        change[i], ratios[i] = where(regular, math.nan, latest), ratio
+
+
+@step
 def _iterate(solver: Solver, events: np.ndarray) -> Pack:
-    count = solver.settling
+    """Each lane keeps the states at which it first settled. Returns those that never did."""
+    count, moving = solver.settling, splat(1.0)
     values, before = states(solver), slots(solver, solver.before_at, solver.states)
-    change, moving = slots(solver, solver.change_at, count), splat(1.0)
-    held = slots(solver, solver.sum_at, solver.states)
-    for _ in range(_MOST_INTERVALS):
+    held, latest = slots(solver, solver.sum_at, solver.states), slots(solver, solver.work_at, count)
+    fill(slots(solver, solver.change_at, count), math.nan)
+    fill(slots(solver, solver.ratio_at, count), math.nan)
+    for done in range(_MOST_ITERATIONS):
         for i in range(count):
-            change[i] = values[i] - before[i]
-        moving = _unsettled(solver, change, values, 0.05 * solver.tolerance)
+            latest[i], held[i] = values[i] - before[i], where(moving, values[i], held[i])
+        patience = 0.05 if done < _PATIENT_ITERATIONS else 0.5  # past the stepper's own noise
+        moving &= _unsettled(solver, latest, values, patience * min(solver.tolerance, 1e-5))
         if not any_lane(moving):
             break
+        _leap(solver, moving)
         copy(held[count : solver.clocked], values[count : solver.clocked])
         _one_interval(solver, events)
+    copy(held, values[:count])
     return moving
 
 
@@ -146,7 +174,7 @@ def _steady_state(solver: Solver, events: np.ndarray) -> None:
     first, last = solver.settling, solver.clocked
     copy(values[first:last], slots(solver, solver.sum_at, solver.states)[first:last])
     reset(solver)
-    solver.timeless = 1
+    solver.timeless = 1 - solver.periodic
     _until_periodic(solver, events, _MOST_INTERVALS)
     if solver.timeless_doses:
         diverging = _sum_intervals(solver, first, 0, head.duration)

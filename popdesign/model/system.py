@@ -1,5 +1,6 @@
 """A model as a system of graph nodes: which states matter, and what each depends on."""
 
+import math
 from collections.abc import Iterable
 from functools import reduce
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from popdesign.model.graph import (
     ZERO,
     Node,
     Symbol,
+    apply,
     exp,
     in_order,
     is_affine,
@@ -20,15 +22,17 @@ from popdesign.model.graph import (
     maximum,
     rewritten,
     substituted,
+    total,
     where,
 )
 from popdesign.model.layout import AMOUNT, DURATION, NOW, SWITCHED
 from popdesign.model.structure import GIVEN_DURATION, GIVEN_RATE, SCALED, Binding, Route, Structure
-from popdesign.model.translate import COMPARISONS, Scope, expit
+from popdesign.model.translate import COMPARISONS, Scope, expit, floored
 
 _TRANSFORMS = {"lognormal": exp, "logitnormal": expit, "normal": lambda value: value}
 _CLOCK, _ONE = "<clock>", "<one>"
-_FIRST_INSTANT = 1e-12  # a hazard may be infinite at time 0
+_FIRST_INSTANT = 1e-20  # a hazard may be infinite at time 0
+_NEARLY = 1e-9  # of a stair, so that its own crossing counts as on it
 
 
 def control(slot: int) -> Node:
@@ -80,6 +84,8 @@ class System:
         self._drafts: dict[str, Node] = {}
         self._scope = Scope(self._equations, self._names())
         self.crossings: list[Node] = []
+        self.periodic = False  # whether the crossings come again and again
+        self.watched: set[int] = set()  # the states that stay accurate however far they fall
         self.deliveries = [self._delivery(route) for route in structure.routes]
         self._drafted_rates = self._rates_that_matter()
         self.linear = all(
@@ -130,21 +136,45 @@ class System:
         times = where(valid, delay, 0), where(valid, delay + duration, 0)
         return Delivery(f"<into {route.into}>", where(valid, rate, NAN), *times)
 
-    def _switch(self, node: Node) -> Node | None:
-        """A comparison with time becomes an event, so no pulse or derivative is missed."""
-        if node.operation not in ("<", "<=", ">", ">=") or "time" not in node.groups:
+    def _line_in_time(self, node: Node) -> tuple[Node, Node] | None:
+        """Its slope and its value at time 0, if it is a straight line that no state moves."""
+        if "time" not in node.groups or "draft" in node.groups or not is_affine(node, "time"):
             return None
-        excess = node.arguments[0] - node.arguments[1]
-        if "draft" in excess.groups or not is_affine(excess, "time"):
-            return None
-        slope = self.calculus.derivative(excess, _T.payload)
-        if not slope.is_constant or slope is ZERO:
-            return None
-        crossing = -substituted(excess, {_T: ZERO}) / slope
+        return self.calculus.derivative(node, _T.payload), substituted(node, {_T: ZERO})
+
+    def _add_crossing(self, slope: Node, rise: Node) -> Node:
+        crossing = where(slope.equals(0), math.inf, apply("/", rise, slope))
         if crossing not in self.crossings:
             self.crossings.append(crossing)
-        past = crossing <= control(SWITCHED)
-        return past if (slope.payload > 0) == (">" in node.operation) else ~past
+        return crossing
+
+    def _switched(self, comparison: str, slope: Node, start: Node) -> Node:
+        past = self._add_crossing(slope, -start) <= control(SWITCHED)
+        above = where(slope > 0, past, ~past)
+        moving = above if ">" in comparison else ~above
+        return where(slope.equals(0), apply(comparison, start, 0), moving)
+
+    def _stair(self, slope: Node, start: Node) -> Node:
+        """floor() of a line, which stays level until the next crossing."""
+        self.periodic, sign = True, where(slope < 0, -1, 1)
+        level = apply("floor", sign * (start + slope * maximum(control(SWITCHED), 0)) + _NEARLY)
+        self._add_crossing(slope, sign * (level + 1) - start)
+        return where(slope < 0, -level - 1, level)
+
+    def _switch(self, node: Node) -> Node | None:
+        """A step in time becomes an event, so no pulse or derivative is missed."""
+        first, last = node.arguments[:1], node.arguments[-1:]
+        if node.operation == "floor" and (line := self._line_in_time(floored(node))):
+            return self._stair(*line)
+        if node.operation == "!=" and first == last and (line := self._line_in_time(*first)):
+            return apply("!=", total(line), total(line))  # a test for NaN, which time cannot be
+        if node.operation in COMPARISONS[:4] and (line := self._line_in_time(first[0] - last[0])):
+            return self._switched(node.operation, *line)
+        if node.operation in ("min", "max") and (line := self._line_in_time(first[0] - last[0])):
+            return where(
+                self._switched(">" if node.operation == "max" else "<", *line), *first, *last
+            )
+        return None
 
     def _rates_that_matter(self) -> dict[str, Node]:
         rates = {name: self._scope.evaluate(rate) for name, rate in self._equations.rates.items()}
@@ -164,7 +194,7 @@ class System:
         return any(self._draft(state).payload in node.varies for node in nodes)
 
     def _add_driving_states(self) -> None:
-        """Infusion rates, the clock and the constant 1, so that x' = f(x), and x' = Ax if linear."""
+        """Infusion rates, the clock and the constant 1, so that x' = f(x), or x' = Ax."""
         rates = self._drafted_rates
         if self.linear:
             empty = dict.fromkeys(self._drafts.values(), ZERO)
@@ -224,6 +254,11 @@ class System:
     def variable(self, name: str) -> Node:
         """Its value at the time of the row being read."""
         return substituted(self._scope[name], self._final | {_T: row(layout.TIME)})
+
+    def watch(self, node: Node) -> None:
+        """A readout needs this to be accurate relative to its own size."""
+        own = list(self.states.values())[: self.settling]
+        self.watched |= {i for i, state in enumerate(own) if state.payload in node.varies}
 
     def integral(self, hazard: str) -> Node:
         return self.states[f"<hazard {hazard}>"]

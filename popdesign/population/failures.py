@@ -15,6 +15,7 @@ _SOLVER_FAILURES = {
     layout.TOO_MANY_STEPS: "the differential equations need too many steps",
     layout.NO_STEADY_STATE: "the repeated dose reaches no steady state",
     layout.TOO_MANY_PENDING: f"over {layout.PENDING_LIMIT} doses or infusions are under way",
+    layout.TOO_MANY_SWITCHES: f"a rate has switched over {layout.SWITCH_LIMIT:,} times",
 }
 _REMEDY = (
     "Look for a division by zero, the log or root of a negative number, a negative lag or "

@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
-from popdesign.model.graph import NAN, ONE, Node, exp, log, where
+from popdesign.model.graph import NAN, ONE, Node, exp, is_affine, log, maximum, where
 from popdesign.model.layout import OBSERVED, ROW_SLOTS, UNIFORM
 from popdesign.model.programs import FLAG, Program
 from popdesign.model.system import System, model_input, row
+from popdesign.population.kinds.special import LEAST_CHANCE
 
 OUTCOME, DRAW = row(OBSERVED), row(UNIFORM)
 SCRATCH = row(ROW_SLOTS), row(ROW_SLOTS + 1)  # zero before a draw starts
@@ -32,7 +33,7 @@ class Density(NamedTuple):
 
 def density(exponent: Node, factor: Node) -> Density:
     factor = where(factor >= 0, factor, NAN)
-    return Density(exponent, factor * factor, exponent + log(factor))
+    return Density(exponent, factor * factor, exponent + log(maximum(factor, LEAST_CHANCE)))
 
 
 class Term(NamedTuple):
@@ -54,6 +55,14 @@ class Kind(ABC):
         self.system, self.observed, self.index = system, observed, index
         self.prediction = system.variable(observed.variables[0])
         self.settings = {key: model_input(i) for key, i in observed.settings}
+        if not self._is_drowned_when_small():
+            for name in observed.variables:
+                system.watch(system.variable(name))
+
+    def _is_drowned_when_small(self) -> bool:
+        additive = any(key.startswith("additive") for key in self.settings)
+        normal = self.observed.distribution == "normal"
+        return normal and additive and is_affine(self.prediction, "state")
 
     @abstractmethod
     def density(self) -> Density:

@@ -1,6 +1,7 @@
 """Yes or no, successes out of trials, and counts."""
 
 from popdesign.model.graph import ONE, ZERO, Node, hold, log, where
+from popdesign.model.translate import complement
 from popdesign.population.kinds.base import OUTCOME, Density, Discrete, Moments, Term, density
 from popdesign.population.kinds.special import log_gamma, times_log
 
@@ -15,10 +16,10 @@ class Bernoulli(Discrete):
 
     def density(self) -> Density:
         p = self.prediction
-        return density(ZERO, where((p >= 0) & (p <= 1), where(OUTCOME, p, 1 - p), -1))
+        return density(ZERO, where((p >= 0) & (p <= 1), where(OUTCOME, p, complement(p)), -1))
 
     def moments(self) -> Moments:
-        return Moments(self.prediction, self.prediction * (1 - self.prediction))
+        return Moments(self.prediction, self.prediction * complement(self.prediction))
 
 
 class Binomial(Discrete):
@@ -28,11 +29,11 @@ class Binomial(Discrete):
     def density(self) -> Density:
         n, y, p = self.largest(), OUTCOME, self.prediction
         ways = log_gamma(n + 1) - log_gamma(y + 1) - log_gamma(n - y + 1)
-        return _from_logarithm(ways + times_log(y, p) + times_log(n - y, 1 - p))
+        return _from_logarithm(ways + times_log(y, p) + times_log(n - y, complement(p)))
 
     def moments(self) -> Moments:
         mean = self.largest() * self.prediction
-        return Moments(mean, mean * (1 - self.prediction))
+        return Moments(mean, mean * complement(self.prediction))
 
 
 class Poisson(Discrete):

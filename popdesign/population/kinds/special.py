@@ -4,6 +4,8 @@ import math
 
 from popdesign.model.graph import Node, apply, exp, log, maximum, minimum, sqrt, where
 
+LEAST_CHANCE = 1e-150  # stands for 0 in a logarithm, whose derivatives then stay numbers
+
 
 def normal_density(x: Node) -> Node:
     return exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi))
@@ -38,4 +40,5 @@ def log_gamma(x: Node) -> Node:
 
 def times_log(count: Node, value: Node) -> Node:
     """0 log 0 is 0, and a negative value is a failure whatever the count."""
-    return where(count.equals(0) & (value >= 0), 0, count * log(value))
+    positive = where(value.equals(0), LEAST_CHANCE, value)
+    return where(count.equals(0) & (value >= 0), 0, count * log(positive))
