@@ -129,7 +129,7 @@ def _rows(solver, record, cases, table):
 
 
 def jets(course, inputs, tolerance=1e-10):
-    """Means (subjects, samples), their gradients, and those gradients' own by the random effects."""
+    """Means (subjects, samples), their gradients, and the gradients' own by the random effects."""
     population, model = course.trial.population, course.trial.second_moments
     cases, solver = course.typical._replace(inputs=to_packs(inputs)), course.solver(model)
     solver["tolerance"] = tolerance
