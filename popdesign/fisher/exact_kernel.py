@@ -71,7 +71,7 @@ class Subjects(NamedTuple):
     uniforms: np.ndarray
     first: int
     key: int
-    spread: float
+    tails: tuple[float, float]
 
 
 class Complete(NamedTuple):
@@ -107,7 +107,7 @@ def _simulate(
 ) -> Pack:
     """Returns each subject's weight."""
     load_case(solver, subjects.cases, pack)
-    weight = draw_subjects(solver, prior, as_packs(subjects.uniforms)[pack], subjects.spread, truth)
+    weight = draw_subjects(solver, prior, as_packs(subjects.uniforms)[pack], subjects.tails, truth)
     run(solver, COMPLETE)
     sums, reached = totals(solver), ~out_of_reach(truth)
     failed = reached & ~is_finite(dot(sums[: 1 + solver.scores], sums))

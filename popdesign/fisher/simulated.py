@@ -33,6 +33,9 @@ _JOB_WORK = 1.5e5  # a few milliseconds; less than two of these is done on the c
 _JOB_SUBJECTS = 256
 _SUBJECTS_A_CONTROL = 4
 _MOST_BLOCKS = 512
+_CONVERGENCE = 1.6  # subjects grow as this power of the precision; 2 for plain draws
+_STAGE_COST = 3  # against the stage before
+_HOPELESS = 10  # times the work that is left
 _THOROUGH = 3  # the stage
 
 
@@ -44,6 +47,12 @@ def _complete(population: Population) -> Complete:
             population.latent_information, places, direct.sum(1)
         )
     return population.__dict__["complete"]
+
+
+def _tails(random: int) -> tuple[float, float]:
+    """Heavy enough that the first round meets subjects who are 3 to 4 SD out."""
+    strength = 1 / math.sqrt(max(random, 1))
+    return 0.14 * strength, 0.085 * strength
 
 
 def _round_size(subjects: float) -> int:
@@ -75,7 +84,7 @@ class Simulation:
         self._effort = effort_of(population.random, stage)
         self._counts = np.zeros((arms, self._blocks))
         self._sums = np.zeros((arms, self._blocks, row_size(len(population.names)), LANES))
-        packs = REPLICATES * (2 << self._effort.level) * (1 if self._effort.surprise else 4)
+        packs = REPLICATES * (2 << self._effort.level) * (3 if self._effort.wary else 1)
         self._subject_cost = packs * sum(map(self._pack_cost, self.trial.courses))
 
     def _pack_cost(self, course: Course) -> float:
@@ -86,8 +95,9 @@ class Simulation:
         (arm, numbers), population = job, self.trial.population
         course, source = self.trial.courses[arm], self._sources[arm]
         draws = replicated_uniforms(source, numbers, course.slots)
-        spread = math.sqrt(1 + 0.6 / math.sqrt(max(population.random, 1)))
-        subjects = Subjects(course.cases_of(draws), draws, numbers.start, source, spread)
+        subjects = Subjects(
+            course.cases_of(draws), draws, numbers.start, source, _tails(population.random)
+        )
         rows, report = (
             np.empty((len(numbers), *self._sums.shape[2:])),
             new_report(population.random),
@@ -134,19 +144,17 @@ class Simulation:
             self.errors = errors(self.bracket)
 
     def refine(self, tolerance: float, work_limit: float = WORK_LIMIT) -> bool:
-        """One step towards the tolerance. False if the limit leaves no room for it."""
+        """One step towards the tolerance. False if the limit leaves no hope of it."""
         allowed = np.append(tolerance, np.full(len(self.errors.outer) - 1, 4 * tolerance))
         inner, outer = self.errors.inner / allowed, self.errors.outer / allowed
-        growth = (outer / np.maximum(1 - inner, 0.3)).max() ** 1.6
+        growth = (outer / np.maximum(1 - inner, 0.4)).max() ** _CONVERGENCE
         affordable = (work_limit - self.work) / self._subject_cost
-        too_coarse = inner.max() > (0.7 if growth < 2.5 else 0.35 if self.stage else 0.15)
-        worthwhile = affordable > 8 * self.subjects and (
-            inner + outer
-        ).max() < 4 * inner.max() + 50 * (growth * self.subjects < affordable)
-        if too_coarse and worthwhile and self.stage < LAST_STAGE:
-            subjects = self.subjects
+        if self.work > work_limit / 6 and growth * self.subjects > _HOPELESS * affordable:
+            return False
+        if self._next_stage_pays(inner.max(), outer.max(), growth, affordable):
+            subjects = min(self.subjects // 2, int(affordable / _STAGE_COST))
             self._restart(self.stage + 1)
-            self.grow(max(subjects // 2, FIRST_SUBJECTS))
+            self.grow(max(subjects, FIRST_SUBJECTS))
             return True
         subjects = _round_size(self.subjects * min(max(growth, 1.2), 4))
         subjects = min(subjects, self.subjects + int(affordable))
@@ -154,3 +162,14 @@ class Simulation:
             return False
         self.grow(subjects)
         return True
+
+    def _next_stage_pays(
+        self, inner: float, outer: float, growth: float, affordable: float
+    ) -> bool:
+        """Inner error adds to the outer noise too, so long runs want less of it."""
+        bearable = 0.7 if growth < 2.5 else 0.35 if self.stage else 0.15
+        subjects = affordable / _STAGE_COST
+        if inner <= bearable or self.stage == LAST_STAGE or subjects < FIRST_SUBJECTS:
+            return False
+        staying = inner + outer * math.sqrt(self.subjects / (self.subjects + affordable))
+        return inner / 4 + outer * math.sqrt(self.subjects / subjects) < max(staying, 1)

@@ -12,7 +12,8 @@ class Effort(NamedTuple):
     top_level: int
     effective: float  # nodes wanted in exploring
     surprise: float  # the distance from the normal approximation at which a subject is explored
-    restarts: int  # packs of starting points in exploring
+    restarts: int  # packs of starting points in a search for other modes and ridges
+    wary: bool  # whether every subject gets that search
     scale: float  # of the proposal, against the posterior's spread
 
 
@@ -20,12 +21,13 @@ class Effort(NamedTuple):
 _STAGES = (
     (0, 0.3, 1),
     (1, 0.2, 1),
-    (1, 0.1, 1),
-    (2, 0.05, 2),
-    (3, 0.0, 2),
-    (5, 0.0, 4),
-    (7, 0.0, 6),
+    (1, 0.15, 1),
+    (2, 0.1, 2),
+    (3, 0.1, 4),
+    (5, 0.0, 6),
+    (7, 0.0, 8),
 )
+_FIRST_WARY = 2
 LAST_STAGE = len(_STAGES) - 1
 
 
@@ -33,10 +35,10 @@ LAST_STAGE = len(_STAGES) - 1
 def effort_of(random: int, stage: int) -> Effort:
     """A lattice is most accurate when its nodes on an axis lie about one SD apart."""
     if not random:
-        return Effort(0, 0, 0.0, 1.0, 0, 1.0)
+        return Effort(0, 0, 0.0, 1.0, 0, False, 1.0)
     doublings, surprise, restarts = _STAGES[stage]
     level = min(random - 1, 4) + doublings
     nodes = LANES << level
     scale = min(max(0.68 * nodes ** (1 / random), 1.1), 2.6)
     top_level = min(level + 4 + stage // 2, LEVELS - 1)
-    return Effort(level, top_level, 0.5 * nodes, surprise, restarts, scale)
+    return Effort(level, top_level, 0.5 * nodes, surprise, restarts, stage >= _FIRST_WARY, scale)

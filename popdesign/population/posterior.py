@@ -207,13 +207,19 @@ def _weigh_freely(integrator: Integrator, prior: Prior, level: int, key: int) ->
 
 
 @step
-def _explore(integrator: Integrator, prior: Prior, effort: Effort, index: int, key: int) -> Weights:
-    """For a posterior that is far from normal: more components, refitted, and more nodes."""
+def _look_further(
+    integrator: Integrator, prior: Prior, effort: Effort, index: int, key: int
+) -> None:
     copy_subject(integrator.search.solver, index, integrator.restart.solver)
     integrator.nodes.report[SPENT] += _RESTART_COST * effort.restarts
     for attempt in range(effort.restarts):
-        found = _restart(integrator.restart, prior, mixed(key, -1 - attempt))
+        found = _restart(integrator.restart, prior, mixed(key, attempt))
         _add_modes(integrator.proposal, integrator.masses, integrator.restart, found, effort.scale)
+
+
+@step
+def _explore(integrator: Integrator, prior: Prior, effort: Effort, key: int) -> Weights:
+    """For a posterior that is far from normal: more nodes, and components refitted to them."""
     level = min(effort.level + 1, effort.top_level)
     while True:
         weights = _weigh_freely(integrator, prior, level, mixed(key, level))
@@ -241,12 +247,17 @@ def weigh_subject(
     masses[0], proposal.count[0] = lane(modes[1], index), 1
     samples = search.solver.row_count
     plausible = 2.0 * lane(modes[0], index) < samples + 4.4 * math.sqrt(samples) + 5.5  # χ², 99.9%
-    if effort.surprise > 0 and plausible:
+    looked = effort.wary or not plausible
+    if looked:
+        _look_further(integrator, prior, effort, index, mixed(key, -1))
+    if effort.surprise > 0 and proposal.count[0] == 1:
         weights = _weigh_freely(integrator, prior, effort.level, key)
         table = nodes.table[: weights.packs]
         if weights.total > 0 and _surprise(proposal, table, effort.scale) < effort.surprise:
             return weights
-    return _explore(integrator, prior, effort, index, mixed(key, -1))
+    if not looked:
+        _look_further(integrator, prior, effort, index, mixed(key, -1))
+    return _explore(integrator, prior, effort, mixed(key, -3))
 
 
 @allocating

@@ -101,8 +101,6 @@ def fine(kind: Kind) -> Program:
 
 def _rough(kind: Kind) -> Program:
     residual = kind.rough_residual()
-    if residual is None:
-        return fine(kind)
     return quadratic(kind, 0.5 * residual * residual, [Term(ONE, residual, residual)])
 
 

@@ -14,26 +14,41 @@ from popdesign.population.search import place
 from popdesign.population.trial import Course
 from popdesign.runtime.draws import uniforms
 from popdesign.runtime.jit import kernel, step
-from popdesign.runtime.packs import LANES, Pack, Packs, as_packs, copy, exp, fill, normal_quantile
+from popdesign.runtime.packs import (
+    LANES,
+    Pack,
+    Packs,
+    as_packs,
+    copy,
+    exp,
+    fill,
+    normal_quantile,
+    splat,
+)
 
 
 @step
 def draw_subjects(
-    solver: Solver, prior: Prior, draws: Packs, spread: float, position: Packs
+    solver: Solver, prior: Prior, draws: Packs, tails: tuple[float, float], position: Packs
 ) -> Pack:
     """`draws` holds a uniform for each latent variable and, last, one for each row.
 
-    Positions are drawn `spread` times too wide, which fills the tails that decide the error.
-    Returns the weight that makes up for it.
+    A normal z becomes z (1 + a + b z²), for `tails` (a, b). That brings out the rare subjects who
+    decide the error. Returns the weight that makes up for it.
     """
+    exponent, stretch = splat(0.0), splat(1.0)
     for i in range(len(position)):
-        position[i] = spread * normal_quantile(draws[i])
-    distance, table = place(solver, prior, position), rows(solver)
+        z = normal_quantile(draws[i])
+        position[i] = x = z * (1.0 + tails[0] + tails[1] * z * z)
+        exponent += 0.5 * (z * z - x * x)
+        stretch *= 1.0 + tails[0] + 3.0 * tails[1] * z * z
+    place(solver, prior, position)
+    table = rows(solver)
     for j in range(len(table)):
         table[j, OBSERVED], table[j, UNIFORM] = 0.0, draws[len(draws) - len(table) + j]
         fill(table[j, ROW_SLOTS:], 0.0)
     run(solver, DRAW)
-    return spread ** float(len(position)) * exp(0.5 * distance * (1.0 / (spread * spread) - 1.0))
+    return stretch * exp(exponent)
 
 
 class Simulated(NamedTuple):
@@ -57,7 +72,7 @@ def _simulate(
     position = as_packs(np.empty((len(prior.root), LANES)))
     for pack in range(len(draws)):
         load_case(solver, cases, pack)
-        draw_subjects(solver, prior, as_packs(draws)[pack], 1.0, position)
+        draw_subjects(solver, prior, as_packs(draws)[pack], (0.0, 0.0), position)
         run(solver, DENSITY)
         as_packs(checks)[pack] = totals(solver)[EXPONENT]
         copy(inputs(solver), as_packs(found.cases.inputs)[pack])

@@ -79,9 +79,9 @@ class Kind(ABC):
         mean, variance, _ = self.moments()
         return [Term(where(variance > 0, 1 / variance, 0), mean, mean)]
 
-    def rough_residual(self) -> Node | None:
-        """Something whose square is easier to minimise from afar than the density."""
-        return None
+    @abstractmethod
+    def rough_residual(self) -> Node:
+        """Of about unit variance, and with a square that is easy to minimise from afar."""
 
     def remember(self, outcome: Node) -> Program:
         """What later rows need of this one."""

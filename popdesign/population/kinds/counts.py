@@ -1,6 +1,6 @@
 """Yes or no, successes out of trials, and counts."""
 
-from popdesign.model.graph import ONE, ZERO, Node, hold, log, where
+from popdesign.model.graph import ONE, ZERO, Node, hold, log, sqrt, where
 from popdesign.model.translate import complement
 from popdesign.population.kinds.base import OUTCOME, Density, Discrete, Moments, Term, density
 from popdesign.population.kinds.special import log_gamma, times_log
@@ -8,6 +8,10 @@ from popdesign.population.kinds.special import log_gamma, times_log
 
 def _from_logarithm(logarithm: Node) -> Density:
     return Density(logarithm, ONE, logarithm)
+
+
+def _log_residual(mean: Node, count: Node, dispersion: Node = ZERO) -> Node:
+    return log((mean + 0.5) / (count + 0.5)) / sqrt(1 / (count + 0.5) + dispersion)
 
 
 class Bernoulli(Discrete):
@@ -20,6 +24,9 @@ class Bernoulli(Discrete):
 
     def moments(self) -> Moments:
         return Moments(self.prediction, self.prediction * complement(self.prediction))
+
+    def rough_residual(self) -> Node:
+        return 2 * (self.prediction - OUTCOME)
 
 
 class Binomial(Discrete):
@@ -35,6 +42,12 @@ class Binomial(Discrete):
         mean = self.largest() * self.prediction
         return Moments(mean, mean * complement(self.prediction))
 
+    def rough_residual(self) -> Node:
+        n, mean = self.largest(), self.moments().mean
+        successes, failures = OUTCOME + 0.5, n - OUTCOME + 0.5
+        odds_ratio = (mean + 0.5) * failures / ((n - mean + 0.5) * successes)
+        return log(odds_ratio) / sqrt(1 / successes + 1 / failures)
+
 
 class Poisson(Discrete):
     def density(self) -> Density:
@@ -43,6 +56,9 @@ class Poisson(Discrete):
 
     def moments(self) -> Moments:
         return Moments(self.prediction, self.prediction)
+
+    def rough_residual(self) -> Node:
+        return _log_residual(self.prediction, OUTCOME)
 
 
 class NegativeBinomial(Discrete):
@@ -58,6 +74,9 @@ class NegativeBinomial(Discrete):
     def moments(self) -> Moments:
         mean = self.prediction
         return Moments(mean, mean * (1 + self.settings["dispersion"] * mean))
+
+    def rough_residual(self) -> Node:
+        return _log_residual(self.prediction, OUTCOME, self.settings["dispersion"])
 
     def information(self) -> list[Term]:
         """The dispersion is orthogonal to the mean. Its squared score has no closed-form mean."""

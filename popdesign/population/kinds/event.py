@@ -44,6 +44,9 @@ class Event(Kind):
     def moments(self) -> Moments:
         return Moments(self._exposure(), self._exposure())
 
+    def rough_residual(self) -> Node:
+        return log((self._exposure() + 0.5) / (OUTCOME + 0.5))
+
     def information(self) -> list[Term]:
         logarithm = where(OUTCOME, log(self.prediction), 0)
         return [Term(ONE, logarithm, logarithm)]

@@ -24,6 +24,9 @@ class Ordinal(Discrete):
         mean, square = (total(k**n * p for k, p in enumerate(self._chances())) for n in (1, 2))
         return Moments(mean, square - mean * mean)
 
+    def rough_residual(self) -> Node:
+        return (self.moments().mean - OUTCOME) * (2 / self.largest())
+
     def information(self) -> list[Term]:
         return [
             Term(where(chance > 0, 1 / chance, 0), chance, chance) for chance in self._chances()
