@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from popdesign.design.figures import Columns, Settings, figures_of
 from popdesign.runtime.errors import StudyError
-from popdesign.runtime.threads import in_order
 from popdesign.study.candidate_set import Candidates
 from popdesign.study.study import Study
 
@@ -49,10 +48,10 @@ class Evaluator:
         bad = np.array(list(problems), int)
         good = np.delete(np.arange(len(job.candidates)), bad)
         parts = [(bad, {"error": list(problems.values())})] if problems else []
-        for found in in_order(lambda rows: list(self._evaluated(job, rows)), _groups(job, good)):
-            parts += found
+        parts += self._evaluated(job, good) if len(good) else ()
         table = pa.concat_tables(self._table(job, *part) for part in parts)
-        return table.take(np.argsort(np.concatenate([rows for rows, _ in parts])))
+        order = np.concatenate([rows for rows, _ in parts])
+        return table.take(np.argsort(order)) if problems else table
 
     def _evaluated(self, job: Job, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Columns]]:
         """Halves a group that fails, until each failure stands alone."""
@@ -80,11 +79,6 @@ class Evaluator:
             [columns.get(field.name, pa.nulls(count, field.type)) for field in self.schema],
             schema=self.schema,
         )
-
-
-def _groups(job: Job, rows: np.ndarray) -> list[np.ndarray]:
-    """First order gains from taking many at once. Exact work is too costly to risk doing twice."""
-    return list(rows[:, None]) if job.method == "exact" or not len(rows) else [rows]
 
 
 def _lists(times: np.ndarray) -> pa.Array:

@@ -36,9 +36,9 @@ from popdesign.study.files import FilePath, dumps
 from popdesign.study.result_files import check_output, write_parts
 from popdesign.study.study import Study
 
-SCREENING_EFFORT = 3e-4
+SCREENING_EFFORT = 1e-4  # a first look, and about as much again
 _JOBS = 200  # about this many, so that a kill loses little and threads finish together
-_JOB_ROWS = {"exact": (1, 32), "fo": (64, 2**14), "fo-block": (64, 2**14)}
+_JOB_ROWS = {"exact": (1, 32), "fo": (64, 2**13), "fo-block": (64, 2**13)}
 _WRITTEN_ROWS = 2**16  # at a time: a row group of a Parquet file
 
 

@@ -1,6 +1,7 @@
 """Criterion, RSEs and flags of each candidate on its own, whatever the others are."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from popdesign.fisher.directions import Thresholds
 from popdesign.fisher.first_order import FIRST_ORDER, design_terms, has_first_order
 from popdesign.fisher.precision import Precision
 from popdesign.population.trial import Trial, population_of
+from popdesign.runtime.threads import in_order
 from popdesign.study.candidate_set import Candidates
 from popdesign.study.study import Study
 
@@ -31,7 +33,7 @@ class Settings:
 
 def figures_of(study: Study, candidates: Candidates, method: str, settings: Settings) -> Columns:
     if method == "exact":
-        rows = [_exact(study, candidates, row, settings) for row in range(len(candidates))]
+        rows = list(in_order(partial(_exact, study, candidates, settings), range(len(candidates))))
         return {key: np.array([row[key] for row in rows]) for key in rows[0]}
     return _first_order(study, candidates, method, settings)
 
@@ -65,7 +67,7 @@ def _first_order(study: Study, candidates: Candidates, method: str, settings: Se
     }
 
 
-def _exact(study: Study, candidates: Candidates, row: int, settings: Settings) -> Columns:
+def _exact(study: Study, candidates: Candidates, settings: Settings, row: int) -> Columns:
     trial = Trial(study, study.design(candidates.design(row)).arms)
     measure = criterion_of(study, candidates.base, settings.criterion)
     runner = Runner(lambda: trial, measure, settings.seed)

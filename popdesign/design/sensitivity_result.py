@@ -9,7 +9,6 @@ from typing import Any
 import pandas as pd
 
 from popdesign.design.assumptions import Scenario
-from popdesign.design.scenarios import BASELINE
 from popdesign.fisher.directions import Thresholds
 from popdesign.fisher.first_order import FIRST_ORDER
 from popdesign.runtime.tables import Block, Shown, Table
@@ -156,7 +155,7 @@ class Sensitivity(Shown):
         errors = self.assumed["typical_rse" if typical else "worst_rse"]
         if errors[0] < errors.max():
             yield (
-                f"For “{self.candidate}”, the largest RSE{' of a typical value' if typical else ''} "
+                f"For “{self.candidate}”, the largest RSE{' of a typical value' * int(typical)} "
                 f"is {percent(errors[0])} as planned, and at worst {percent(errors.max())}, "
                 f"with {self.assumed['scenario'][errors.idxmax()]}."
             )
@@ -165,7 +164,7 @@ class Sensitivity(Shown):
         """The sampling time that is needed most, and the effect of numerical effort."""
         if self.visits["loss"].notna().any():
             worst = self.visits.loc[self.visits["loss"].idxmax()]
-            yield f"The costliest time to lose is {worst.time:g}, at {worst.loss:.0%} of the criterion."
+            yield f"The costliest sampling time to lose is {worst.time:g}, at {worst.loss:.0%}."
         efforts, planned = self.winners.drop(self.assumed.index), self.winners.iloc[0]
         if len(efforts) and planned.criterion > 0:
             moved = (efforts["criterion"] / planned.criterion - 1).abs().max()

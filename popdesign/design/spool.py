@@ -38,7 +38,7 @@ class Spool:
             pickle.dump(chunk, file)
             self.count += len(chunk)
             content.update(fingerprint(chunk).encode())
-            report_progress("Reading candidates", self.count, 2 * self.count)
+            report_progress(f"Read {self.count:,} candidates so far", 0, 1)
         self.fingerprint = content.hexdigest()
 
     def slices(self, rows: int) -> Iterator[Candidates]:

@@ -160,7 +160,7 @@ def _read_sheet(path: FilePath, ending: str) -> pd.DataFrame:
     if ending == ".xlsx":
         table = pd.read_excel(path, na_values=[""], **options)
     else:
-        table = pd.read_csv(path, na_values=[""], float_precision="round_trip", **options)
+        table = pd.read_csv(path, na_values=[""], **options)
     for name in filter(table.__contains__, _TEXT_COLUMNS):
         table[name] = table[name].fillna("")
         if ending == ".csv":
