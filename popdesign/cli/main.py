@@ -5,7 +5,18 @@ import sys
 
 import typer
 
-from popdesign.cli import batch, evaluate, fit, rank, report, sensitivity, studies, validate
+from popdesign.cli import (
+    batch,
+    evaluate,
+    fit,
+    optimize,
+    questions,
+    rank,
+    report,
+    sensitivity,
+    studies,
+    validate,
+)
 from popdesign.cli.output import keeping_users_informed
 from popdesign.runtime.errors import StudyError
 
@@ -21,6 +32,14 @@ app = typer.Typer(
 for _command in (
     evaluate.evaluate,
     rank.rank,
+    optimize.optimize,
+    optimize.weights,
+    optimize.curve,
+    questions.sample_size,
+    questions.power,
+    questions.paediatric,
+    questions.shrinkage,
+    questions.windows,
     sensitivity.sensitivity,
     report.report,
     batch.batch,

@@ -37,13 +37,29 @@ DesignAlone = Annotated[
     str | None,
     typer.Option("--design", help="The design that candidates vary; with none, it stands alone."),
 ]
-CriterionName = Annotated[str, typer.Option("--criterion", help="D, Ds(CL,V), A, E, worst, ...")]
 Weak = Annotated[float, typer.Option(help="The relative SE above which a direction is weak.")]
 Disagreement = Annotated[float, typer.Option(help="The ratio of SEs at which methods disagree.")]
 Values = Annotated[
     list[str] | None,
     typer.Option(metavar="NAME=V1,V2,...", help="Values to try for a quantity; may be repeated."),
 ]
+_CRITERION = typer.Option("--criterion", help="D, A, E or worst, or as in 'Ds(CL,V)', 'rse(AUC)'.")
+CriterionName = Annotated[str, _CRITERION]
+StatedCriterion = Annotated[str | None, _CRITERION]
+Prior = Annotated[
+    str | None, typer.Option(help="An earlier study: a design's name, or a JSON file.")
+]
+RobustScenarios = Annotated[
+    Path | None, typer.Option("--scenarios", help="A table of values to be robust over.")
+]
+Models = Annotated[
+    list[Path] | None, typer.Option("--model", help="Another study file to be robust over.")
+]
+Uncertain = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=RSE", help="An uncertain quantity, as in CL=30.")
+]
+Draws = Annotated[int | None, typer.Option(help="How many draws of the uncertain quantities.")]
+Robust = Annotated[str | None, typer.Option(help="mean (of log criteria) or maximin.")]
 
 
 def by_name(items: list[str]) -> dict[str, list[float]]:

@@ -7,6 +7,7 @@ import typer
 
 import popdesign
 from popdesign.cli import options
+from popdesign.cli.doubts import doubts
 from popdesign.cli.output import close_progress, print_json
 from popdesign.runtime.errors import StudyError
 from popdesign.runtime.tables import as_text
@@ -42,7 +43,13 @@ def rank(
     arm: options.ArmName = None,
     observation: options.ObservationName = None,
     method: options.Method = "exact",
-    criterion: Annotated[str, typer.Option(help="What to rank by.")] = "D",
+    criterion: options.CriterionName = "D",
+    prior: options.Prior = None,
+    scenarios: options.RobustScenarios = None,
+    models: options.Models = None,
+    uncertain: options.Uncertain = None,
+    draws: options.Draws = None,
+    robust: options.Robust = None,
     top: Annotated[int, typer.Option(help="Meet the tolerance for this many leaders.")] = 1,
     show: Annotated[int, typer.Option(help="How many rows to print.")] = 10,
     output: Annotated[
@@ -61,8 +68,9 @@ def rank(
         check_output(output)
     loaded = popdesign.load(study)
     listed = chosen_candidates(loaded, candidates, choose, times, design, arm, observation)
+    more = doubts(loaded, prior, scenarios, models, uncertain, draws, robust)
     ranking = popdesign.rank(
-        loaded, listed, method, tolerance, seed, criterion=criterion, top=top, effort=effort
+        loaded, listed, method, tolerance, seed, criterion=criterion, top=top, effort=effort, **more
     )
     if output:
         write_results(ranking, output)

@@ -53,6 +53,13 @@ def _from_errors(study: Study, errors: Mapping[str, float]) -> np.ndarray:
     return _aligned(study, names, np.diag(np.reciprocal(variances)))
 
 
+def _from_fit(study: Study, covariance: Any) -> np.ndarray:
+    """What the fit gave no standard error for is left out."""
+    names = [name for name in covariance.columns if 0 < covariance.at[name, name] < np.inf]
+    axes = split_space(_checked(names, covariance.loc[names, names]))[0]
+    return _aligned(study, names, axes @ axes.T)
+
+
 def _from_json(study: Study, path: Any) -> np.ndarray:
     try:
         stored = json.loads(check.within(str(path), read_text, path))
@@ -71,6 +78,8 @@ def _matrix(study: Study, prior: Any, method: str, seed: int) -> np.ndarray:
         return information(study, prior, method, seed=seed).array
     if isinstance(prior, str | os.PathLike):
         return _from_json(study, prior)
+    if hasattr(prior, "covariance") and hasattr(prior, "estimates"):
+        return _from_fit(study, prior.covariance)
     if isinstance(prior, Information):
         return _aligned(study, prior.names, prior.array)
     if hasattr(prior, "columns"):
@@ -80,11 +89,11 @@ def _matrix(study: Study, prior: Any, method: str, seed: int) -> np.ndarray:
     if hasattr(prior, "items"):
         return _from_errors(study, dict(prior.items()))
     raise StudyError(
-        f"{check.shown(prior)} is not understood. Give a design, an Information, a labelled "
-        "information matrix, or a table of SEs."
+        f"{check.shown(prior)} is not understood. Give a design, an Information, a fit, a "
+        "labelled information matrix, or a table of SEs."
     )
 
 
 def prior_matrix(study: Study, prior: Any, method: str, seed: int) -> np.ndarray | None:
-    """From a design of the study, an Information, a labelled matrix, SEs, or a JSON file of them."""
+    """From a design of the study, an Information, a labelled matrix, SEs, or a JSON file."""
     return None if prior is None else check.within("prior", _matrix, study, prior, method, seed)

@@ -20,6 +20,11 @@ _RIDGE = 1e-9
 NOTHING = -1e9  # the logarithm of 0: finite, yet hopeless in a mean over any number of scenarios
 
 
+class Aim(NamedTuple):
+    criterion: str = "D"
+    require: Sequence[str] = ()
+
+
 class Limit(NamedTuple):
     """A required precision, for one quantity in one group of arms."""
 
@@ -68,16 +73,11 @@ class Scenario:
     """One set of assumptions, and how a design's information is judged under it."""
 
     def __init__(
-        self,
-        study: Study,
-        design: Design,
-        criterion: str,
-        prior: np.ndarray | None = None,
-        require: Sequence[str] = (),
+        self, study: Study, design: Design, aim: Aim, prior: np.ndarray | None = None
     ) -> None:
         self.study, self.prior = study, prior
-        self.measure = criterion_of(study, study.design(design), criterion)
-        self.limits = limits_of(study, design, require)
+        self.measure = criterion_of(study, study.design(design), aim.criterion)
+        self.limits = limits_of(study, design, aim.require)
         self._margins = [
             Measure(EACH, limit.target.gradient[None] / limit.se) for limit in self.limits
         ]
@@ -88,10 +88,14 @@ class Scenario:
 
     def __call__(self, precision: Precision) -> np.ndarray:
         """As a criterion, for information that lacks the prior's."""
-        return self.measure(precision if self.prior is None else self.precision(precision.matrices))
+        return self.measure(self.counted(precision))
+
+    def counted(self, precision: Precision) -> Precision:
+        """With the prior information added."""
+        return precision if self.prior is None else self.precision(precision.matrices)
 
     def figures(self, matrices: np.ndarray, lenient: bool = False) -> Figures:
-        """If `lenient`, a trace of information everywhere shows the way out of a singular design."""
+        """If `lenient`, a trace of information everywhere leads out of a singular design."""
         if lenient:
             matrices, axes = matrices.copy(), np.arange(len(self._least))
             matrices[:, axes, axes] += _RIDGE * (matrices[:, axes, axes] + self._least)

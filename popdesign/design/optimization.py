@@ -7,18 +7,25 @@ from typing import Any
 import numpy as np
 
 from popdesign.design.earlier import prior_matrix
-from popdesign.design.objective import Objective, Scenario, logarithm
-from popdesign.design.optimum import Assessment, Optimum, Rival, assess, judged, requirement_rows
+from popdesign.design.objective import Aim, Objective, logarithm
+from popdesign.design.optimum import (
+    Assessment,
+    NoDesignError,
+    Optimum,
+    Rival,
+    assess,
+    judged,
+    requirement_rows,
+)
 from popdesign.design.search.allocation import prices
 from popdesign.design.search.contest import Contest
 from popdesign.design.search.explorers import Settings
 from popdesign.design.search.layouts import Layouts, Searcher
-from popdesign.design.uncertainty import default_draws, plausible_studies
-from popdesign.fisher.evaluation import check_method, information
+from popdesign.design.uncertainty import Doubts
+from popdesign.fisher.evaluation import check_method
 from popdesign.fisher.exact import DEFAULT_TOLERANCE, check_accuracy
-from popdesign.fisher.first_order import has_first_order, require_first_order
+from popdesign.fisher.first_order import has_first_order
 from popdesign.runtime import limits
-from popdesign.runtime.errors import StudyError
 from popdesign.runtime.tables import cell
 from popdesign.runtime.threads import report_progress
 from popdesign.study import values as check
@@ -37,32 +44,29 @@ def stated_search(study: Study, design: Design, changes: dict[str, Any]) -> Sear
     return search
 
 
-def _assess(objective: Objective, design: Design, settings: Settings) -> Assessment:
-    accuracy = {key: getattr(settings, key) for key in ("tolerance", "seed", "effort")}
-    return assess(objective, design, settings.method, accuracy)
-
-
 def _with_references(objective: Objective, layouts: Layouts, settings: Settings) -> Objective:
     """Maximin efficiency needs the best that could be done were each scenario known to hold."""
     best, settings = [], settings._replace(starts=max(settings.starts // 2, 1))
     for scenario in objective.scenarios:
         alone = Objective([scenario])
-        best.append(_assess(alone, Searcher(layouts, alone, settings).winner().design, settings))
+        best.append(
+            assess(alone, Searcher(layouts, alone, settings).winner().design, settings.evaluate)
+        )
         report_progress("The best design of each scenario", len(best), len(objective.scenarios))
     if not all(one.criterion for one in best):
         raise _nothing_estimable(layouts.search, settings.method)
     return replace(objective, references=logarithm(np.array([one.criterion for one in best])))
 
 
-def _nothing_estimable(search: Search, method: str) -> StudyError:
-    return StudyError(
+def _nothing_estimable(search: Search, method: str) -> NoDesignError:
+    return NoDesignError(
         f"By {method}, no design that was found in the search space can estimate all that "
         f"criterion {search.criterion or 'D'} asks for. Allow more samples or more arms, fix what "
         "cannot be estimated, or choose quantities as in Ds(CL, V)."
     )
 
 
-def _out_of_reach(objective: Objective, best: Assessment, search: Search) -> StudyError:
+def _out_of_reach(objective: Objective, best: Assessment, search: Search) -> NoDesignError:
     missed = [row for row in requirement_rows(objective, best) if not row["met"]]
     gives = ", ".join(
         f"{r['requirement']} = {cell(r['reached'])} against {r['limit']:g}" for r in missed
@@ -70,7 +74,7 @@ def _out_of_reach(objective: Objective, best: Assessment, search: Search) -> Stu
     keys = ("samples", "subjects", "total_subjects", "total_samples", "budget")
     stated = " or ".join(key for key in keys if getattr(search, key)) or "samples or subjects"
     subjects = sum(arm.subjects for arm in best.design.arms)
-    return StudyError(
+    return NoDesignError(
         f"require cannot be met: the closest design found, with {subjects:,.10g} subjects, gives "
         f"{gives}. Loosen it, or raise {stated}."
     )
@@ -80,12 +84,13 @@ def _confirmed(
     objective: Objective, contest: Contest, layouts: Layouts, settings: Settings
 ) -> Assessment:
     """The winner on fresh draws. If it falls just short there, it gets more subjects."""
-    best = _assess(objective, contest.design, settings)
+    evaluate = settings.evaluate_finely if len(objective.scenarios) == 1 else settings.evaluate
+    best = assess(objective, contest.design, evaluate)
     for _ in range(3 * bool(layouts.search.minimize and contest.allocation.free)):
         if best.meets or contest.best.margin < 0:
             break
         contest.demand(-best.margin)
-        best = _assess(objective, contest.design, settings)
+        best = assess(objective, contest.design, evaluate)
     if not best.meets and contest.best.margin < 0:
         raise _out_of_reach(objective, best, layouts.search)
     return best
@@ -113,7 +118,7 @@ def _rivals(
     rivals = {}
     for method, guide in searcher.guides.items():
         design = guide.winner().design
-        found = best if design == best.design else _assess(objective, design, settings)
+        found = best if design == best.design else assess(objective, design, settings.evaluate)
         loss = 1 - found.criterion / best.criterion if best.criterion else 0.0
         rivals[method] = Rival(design, found.criterion, loss, found.meets)
     return rivals
@@ -122,9 +127,9 @@ def _rivals(
 def _notes(contest: Contest, best: Assessment) -> Iterator[str]:
     explorer, point = contest.explorer, contest.best.point
     if explorer.cut_short:
-        yield "The search stopped at its limit on work. Raise `effort` to refine the design further."
+        yield "The search stopped at its limit on work. Raise `effort` to refine the design."
     if failures := explorer.working.failures:
-        yield f"The model gave no number for {failures:,} of the designs tried. They were ruled out."
+        yield f"The model gave no number for {failures:,} designs tried, which were ruled out."
     if not best.meets:
         yield "A required precision is missed by no more than numerical error. Lower the tolerance."
     for _, columns, free in explorer.space.schedules:
@@ -132,23 +137,6 @@ def _notes(contest: Contest, best: Assessment) -> Iterator[str]:
         if ((gaps > 0) & (gaps < 2 * free.instant)).any() and not free.sampling.grid:
             yield "A sample is taken the instant after a dose. Set min_spacing to keep it away."
             break
-
-
-def _objective(
-    study: Study, design: Design, search: Search, settings: Settings, given: dict[str, Any]
-) -> Objective:
-    method, seed = settings.method, settings.seed
-    uncertain = search.uncertain if given["uncertain"] is None else given["uncertain"]
-    draws = search.draws or default_draws(method)
-    scenarios = []
-    for one in plausible_studies(study, given["scenarios"], uncertain, draws, seed):
-        if method != "exact":
-            require_first_order(one, method)
-        prior = prior_matrix(one, given["prior"], method, seed)
-        scenarios.append(
-            Scenario(one, design, search.criterion or "D", prior, search.require or ())
-        )
-    return Objective(scenarios)
 
 
 def _criterion_name(search: Search, objective: Objective) -> str:
@@ -183,10 +171,13 @@ def optimize(
     chosen, settings = study.design(design), Settings(method, tolerance, seed, effort, int(starts))
     space = check.within("search", stated_search, study, chosen, search)
     layouts = Layouts(study, chosen, space)
-    given = {"prior": prior, "scenarios": scenarios, "uncertain": uncertain}
-    objective = _objective(study, chosen, space, settings, given)
+    doubts = Doubts(
+        prior, scenarios, space.uncertain if uncertain is None else uncertain, space.draws
+    )
+    aim = Aim(space.criterion or "D", space.require or ())
+    objective = Objective(doubts.scenarios_of(study, chosen, aim, method, seed))
     layouts.refuse_impossible()
-    start = _assess(objective, Design(chosen.arms), settings)
+    start = assess(objective, Design(chosen.arms), settings.evaluate)
     if space.robust == "maximin":
         objective = _with_references(objective, layouts, settings)
         start = judged(objective, start.informations)
@@ -197,13 +188,8 @@ def optimize(
         best = start
     if not best.criterion and not space.require:
         raise _nothing_estimable(space, method)
-    nominal = (
-        information(study, best.design, method, tolerance, seed, effort=effort)
-        if objective.scenarios[0].study is not study
-        else best.informations[0]
-    )
     return Optimum(
-        nominal,
+        best.under(study, settings.evaluate),
         prior_matrix(study, prior, method, seed),
         _criterion_name(space, objective),
         best.criterion,

@@ -1,7 +1,7 @@
 """The result of a search."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,9 +9,9 @@ import numpy as np
 
 from popdesign.design.objective import Objective, with_prior
 from popdesign.fisher.derived import derived_targets, precision_rows, standard_errors, targets_of
-from popdesign.fisher.evaluation import information
 from popdesign.fisher.notes import restated
 from popdesign.fisher.result import Information
+from popdesign.runtime.errors import StudyError
 from popdesign.runtime.tables import Block, Shown, Table, cell
 from popdesign.study.designs import Arm, Design
 from popdesign.study.files import FilePath, save
@@ -20,6 +20,13 @@ from popdesign.study.values import keys_of
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+Evaluate = Callable[[Study, Design], Information]
+
+
+class NoDesignError(StudyError):
+    """The search space is empty, or holds nothing that is good enough."""
 
 
 class Assessment(NamedTuple):
@@ -34,13 +41,14 @@ class Assessment(NamedTuple):
     def meets(self) -> bool:
         return self.margin >= -1e-12
 
+    def under(self, study: Study, evaluate: Evaluate) -> Information:
+        """Its information under a study that may not be among the scenarios."""
+        known = [found for found in self.informations if found.study is study]
+        return known[0] if known else evaluate(study, self.design)
 
-def assess(
-    objective: Objective, design: Design, method: str, accuracy: Mapping[str, Any]
-) -> Assessment:
-    """`accuracy` holds the tolerance, seed and effort."""
-    found = [information(one.study, design, method, **accuracy) for one in objective.scenarios]
-    return judged(objective, found)
+
+def assess(objective: Objective, design: Design, evaluate: Evaluate) -> Assessment:
+    return judged(objective, [evaluate(one.study, design) for one in objective.scenarios])
 
 
 def judged(objective: Objective, found: list[Information]) -> Assessment:

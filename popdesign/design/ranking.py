@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from popdesign.design.criteria import Criterion, criterion_of
+from popdesign.design.earlier import prior_matrix
+from popdesign.design.objective import Aim, Scenario
 from popdesign.design.race import Runner, race
+from popdesign.design.robust_ranking import Merits, exact_merits, first_order_merits
 from popdesign.design.schedules import first_order_columns
+from popdesign.design.uncertainty import Doubts
 from popdesign.fisher.comparison import checked_thresholds
 from popdesign.fisher.directions import Direction, Thresholds, find_directions
 from popdesign.fisher.evaluation import check_method
@@ -20,6 +23,7 @@ from popdesign.population.trial import population_of
 from popdesign.study import values as check
 from popdesign.study.candidate_set import Candidates
 from popdesign.study.candidates import as_candidates
+from popdesign.study.search import robustness
 from popdesign.study.study import Study
 
 _EQUAL = 1e-9  # relative: first-order values that differ by rounding alone
@@ -77,10 +81,11 @@ def _table(
 
 
 def _by_first_order(
-    study: Study, candidates: Candidates, method: str, criterion: Criterion, seed: int
+    study: Study, candidates: Candidates, method: str, criterion: Scenario, seed: int
 ) -> pd.DataFrame:
     def figures(precision: Precision) -> np.ndarray:
-        return np.column_stack([criterion(precision), precision.d_criterion, precision.se])
+        total = criterion.counted(precision)
+        return np.column_stack([criterion.measure(total), total.d_criterion, total.se])
 
     found = first_order_columns(study, candidates, method, figures, seed)
     places = places_of(np.ascontiguousarray(found[:, 0]))
@@ -114,7 +119,7 @@ def _worst_ratio(found: list[Direction], method: str) -> float:
 def _by_exact(
     study: Study,
     candidates: Candidates,
-    criterion: Criterion,
+    criterion: Scenario,
     accuracy: tuple[float, float],
     seed: int,
     settled: tuple[int, Collection[str]],
@@ -132,6 +137,9 @@ def _by_exact(
     runners = race(study, candidates, criterion, accuracy, seed, top, also)
 
     figures = np.array([[r.score.value, r.score.d_criterion, *r.score.se] for r in runners])
+    if criterion.prior is not None:
+        total = criterion.precision(np.array([runner.score.matrix for runner in runners]))
+        figures[:, 1], figures[:, 2:] = total.d_criterion, total.se
     order = np.argsort(-figures[:, 0], kind="stable")
     places = _exact_places(runners, order, accuracy[0])
     flags = [
@@ -165,6 +173,22 @@ def _by_exact(
     return table
 
 
+def _robustly(
+    table: pd.DataFrame, candidates: Candidates, merits: Merits, robust: str, tolerance: float
+) -> pd.DataFrame:
+    """The study's own table, in the order of the robust criterion."""
+    rows = table["candidate"].map({name: row for row, name in enumerate(candidates.names)})
+    merits = Merits(*(column[rows.to_numpy(int)] for column in merits))
+    values = merits.by(robust)
+    places = np.where(values >= values.max() * (1 - tolerance), 1, places_of(values))
+    table = table.filter(regex="^(?!rank_|picked_by|tied|converged)").assign(
+        criterion=values, efficiency=values / (values.max() or np.nan), rank=places
+    )
+    table = table.assign(least_efficiency=merits.least_efficiency, converged=merits.converged)
+    table.attrs.clear()
+    return table.sort_values("criterion", ascending=False, kind="stable", ignore_index=True)
+
+
 def rank(
     study: Study,
     candidates: Any = None,
@@ -173,6 +197,11 @@ def rank(
     seed: int = 0,
     *,
     criterion: str = "D",
+    prior: Any = None,
+    scenarios: Any = None,
+    uncertain: Any = None,
+    draws: int | None = None,
+    robust: str = "mean",
     top: int = 1,
     also: Collection[str] = (),
     weak: float = 0.5,
@@ -183,13 +212,24 @@ def rank(
 
     Under "exact", the tolerance is met for every candidate that could be among the `top`, for those
     named in `also`, and for each first-order method's pick. `attrs["picks"]` says what those picks
-    would really lose.
+    would really lose. With `scenarios` or `uncertain`, the order is that of the `robust` criterion.
     """
     check_method(method)
     check_accuracy(tolerance, effort)
     limits, listed = checked_thresholds(weak, disagreement), as_candidates(study, candidates)
-    measure = criterion_of(study, listed.base, criterion)
-    if method != "exact":
-        return _by_first_order(study, listed, method, measure, seed)
+    aim, accuracy, robust = Aim(criterion), (tolerance, effort), robustness(robust)
+    own = Scenario(study, listed.base, aim, prior_matrix(study, prior, method, seed))
     settled = check.counting_number(top, "top"), check.items(also, "also")
-    return _by_exact(study, listed, measure, (tolerance, effort), seed, settled, limits)
+    if method == "exact":
+        table = _by_exact(study, listed, own, accuracy, seed, settled, limits)
+    else:
+        table = _by_first_order(study, listed, method, own, seed)
+    if scenarios is None and uncertain is None:
+        return table
+    cases = Doubts(prior, scenarios, uncertain, draws).scenarios_of(
+        study, listed.base, aim, method, seed
+    )
+    if method == "exact":
+        merits = exact_merits(cases, listed, accuracy, seed, robust, settled[0])
+        return _robustly(table, listed, merits, robust, tolerance)
+    return _robustly(table, listed, first_order_merits(cases, listed, method, seed), robust, _EQUAL)

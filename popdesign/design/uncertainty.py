@@ -1,10 +1,13 @@
 """The studies over which a design should be robust: other models, or other parameter values."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from popdesign.design.earlier import prior_matrix
+from popdesign.design.objective import Aim, Scenario
 from popdesign.design.scenarios import scenario_studies
+from popdesign.fisher.first_order import require_first_order
 from popdesign.population.cases import from_packs
 from popdesign.runtime import limits
 from popdesign.runtime.draws import normal_draws, pack_numbers, stream, uniforms
@@ -12,16 +15,14 @@ from popdesign.runtime.errors import StudyError
 from popdesign.runtime.packs import LANES
 from popdesign.study import values as check
 from popdesign.study.covariates import Drawn
+from popdesign.study.designs import Design
 from popdesign.study.quantities import Quantity
 from popdesign.study.search import MOST_DRAWS, draw_count, uncertainties
 from popdesign.study.sources import source_of
 from popdesign.study.study import Study
 
 _STREAM = 4001
-
-
-def default_draws(method: str) -> int:
-    return 8 if method == "exact" else 64
+_EXACT_DRAWS, _FIRST_ORDER_DRAWS = 8, 64
 
 
 def _moved(study: Study, quantity: Quantity, changes: np.ndarray) -> np.ndarray:
@@ -68,7 +69,7 @@ def _correlated(study: Study, covariance: Any, count: int, seed: int) -> dict[st
     return {name: _moved(study, study.quantity(name), change) for name, change in pairs}
 
 
-def _studies(study: Study, scenarios: Any) -> list[Study]:
+def _listed(study: Study, scenarios: Any) -> list[Study]:
     """A list may hold other models, beside other values of this one."""
     if not isinstance(scenarios, list | tuple):
         return list(scenario_studies(study, scenarios).values())
@@ -85,14 +86,31 @@ def _drawn(study: Study, uncertain: Any, count: int, seed: int) -> list[Study]:
     return [check.within(f"draw {i + 1}", study.with_values, row) for i, row in enumerate(rows)]
 
 
-def plausible_studies(
-    study: Study, scenarios: Any, uncertain: Any, draws: int, seed: int
-) -> list[Study]:
-    """The scenarios, or else the study; each replaced by `draws` of it, if some is uncertain."""
-    studies = _studies(study, scenarios)
-    count = 1 if uncertain is None else draw_count(draws)
-    limits.at_most(MOST_DRAWS, count * len(studies), "scenarios", "Take fewer.")
-    if uncertain is None:
-        return studies
-    drawn = (check.within("uncertain", _drawn, one, uncertain, count, seed) for one in studies)
-    return [one for several in drawn for one in several]
+class Doubts(NamedTuple):
+    """What is known beforehand, and what is not. Each may be None."""
+
+    prior: Any
+    scenarios: Any
+    uncertain: Any
+    draws: int | None
+
+    def _studies(self, study: Study, method: str, seed: int) -> list[Study]:
+        """The scenarios, or else the study; each replaced by draws of it, if some is uncertain."""
+        studies = _listed(study, self.scenarios)
+        if self.uncertain is None:
+            return studies
+        usual = _EXACT_DRAWS if method == "exact" else _FIRST_ORDER_DRAWS
+        count = usual if self.draws is None else draw_count(self.draws)
+        limits.at_most(MOST_DRAWS, count * len(studies), "scenarios", "Take fewer.")
+        drawn = (check.within("uncertain", _drawn, s, self.uncertain, count, seed) for s in studies)
+        return [one for several in drawn for one in several]
+
+    def scenarios_of(
+        self, study: Study, design: Design, aim: Aim, method: str, seed: int
+    ) -> list[Scenario]:
+        studies = self._studies(study, method, seed)
+        for one in studies if method != "exact" else ():
+            require_first_order(one, method)
+        return [
+            Scenario(s, design, aim, prior_matrix(s, self.prior, method, seed)) for s in studies
+        ]

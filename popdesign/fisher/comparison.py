@@ -181,6 +181,8 @@ class Comparison(Shown):
     def blocks(self) -> list[Block]:
         columns = [self.exact.trial.population.values, *self._rse.values(), 100 * self._missing]
         rows = list(zip(self.exact.names, *(column.tolist() for column in columns), strict=True))
+        for same in zip(*(result.derived_rows for result in self.results.values()), strict=True):
+            rows.append((*same[0][:2], *(row[3] for row in same), None, None))
         header = ["quantity", "value", *(f"RSE % {name}" for name in self._rse), "missing %"]
         notes = dict.fromkeys(note for result in self.results.values() for note in result.notes)
         return [

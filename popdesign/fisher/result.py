@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from popdesign.fisher.bracket import Bracket
+from popdesign.fisher.derived import derived_targets, precision_rows
 from popdesign.fisher.directions import combination, null_combinations
 from popdesign.fisher.notes import design_notes, restated, sample_rows
 from popdesign.fisher.precision import Precision
@@ -134,13 +135,27 @@ class Information(Shown):
         columns = population.values.tolist(), se.tolist(), population.relative(se).tolist()
         return list(zip(self.names, *columns, strict=True))
 
+    @cached_property
+    def derived_rows(self) -> list[tuple[str, float, float, float]]:
+        """Name, value, SE and RSE of each `[derived]` quantity, by arm where arms differ."""
+        if not self.study.derived:
+            return []
+        return precision_rows(self.precision, derived_targets(self.study, self.design))
+
+    @property
+    def derived(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        columns = ["quantity", "value", "se", "rse"]
+        return pd.DataFrame(self.derived_rows, columns=columns).set_index("quantity")
+
     def headline(self) -> str:
         low, high = self.d_interval
         interval = f" (95% interval {cell(low)} to {cell(high)})" if low < high else ""
         return f"D-criterion by {self.method}: {cell(self.d_criterion)}{interval}"
 
     def blocks(self) -> list[Block]:
-        table = Table(["quantity", "value", "SE", "RSE %"], self._rows())
+        table = Table(["quantity", "value", "SE", "RSE %"], self._rows() + self.derived_rows)
         return ["\n".join(restated(self.trial)), table, self.headline(), "\n".join(self.notes)]
 
     def to_dict(self) -> dict[str, Any]:
@@ -151,6 +166,7 @@ class Information(Shown):
             "converged": self.converged,
             "se": {name: se for name, _, se, _ in self._rows()},
             "rse": {name: rse for name, _, _, rse in self._rows()},
+            "derived": {n: {"value": v, "se": se, "rse": r} for n, v, se, r in self.derived_rows},
             "quantities": self.names,
             "matrix": self.array.tolist(),
             "inestimable": self.inestimable,

@@ -5,7 +5,7 @@ import pandas as pd
 from popdesign.runtime.tables import Block, Table
 
 _COLUMNS = ("rank", "candidate", "criterion", "d_criterion", "d_low", "d_high", "efficiency")
-_BESIDE = ("rank_fo", "rank_fo-block", "flags")
+_BESIDE = ("least_efficiency", "rank_fo", "rank_fo-block", "flags")
 
 
 def ranking_sentences(ranking: pd.DataFrame, method: str) -> list[str]:

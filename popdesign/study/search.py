@@ -42,14 +42,14 @@ def requirement_texts(raw: Any, key: str = "require") -> tuple[str, ...]:
     return texts
 
 
-def _pair(raw: Any, key: str) -> tuple[float, float]:
+def ordered_pair(raw: Any, key: str) -> tuple[float, float]:
     ends = check.numbers(raw, key)
     if len(ends) != 2 or ends[0] > ends[1]:
         raise StudyError(f"{key} = {check.shown(list(ends))} is not a range. Write [low, high].")
     return ends[0], ends[1]
 
 
-def _names(raw: Any, key: str) -> tuple[str, ...]:
+def some_names(raw: Any, key: str) -> tuple[str, ...]:
     """Arms may be given by number, from 1."""
     listed = (raw,) if isinstance(raw, str | int) else check.items(raw, key)
     if not listed:
@@ -88,7 +88,7 @@ class Range(_Checked):
 
     def __post_init__(self) -> None:
         self._check(min=check.number, max=check.number, step=check.positive, values=_listed)
-        self._check(arms=_names, shared=check.flag)
+        self._check(arms=some_names, shared=check.flag)
         for key in ("min", "max", "step"):
             check.one_of(self, "values", key)
         if self.min is not None and self.max is not None:
@@ -177,7 +177,7 @@ class Window(_Checked):
 
     def __post_init__(self) -> None:
         count = check.number(self.count, "count") and check.counting_number(self.count, "count")
-        self._set(between=_pair(self.between, "between"), count=int(count))
+        self._set(between=ordered_pair(self.between, "between"), count=int(count))
         self._check(after_dose=_dose_number)
 
 
@@ -228,11 +228,11 @@ class Sampling(_Checked):
     share_observations: bool | None = None
 
     def __post_init__(self) -> None:
-        self._check(time_range=_pair, grid=_grid, samples=_samples, windows=_windows)
+        self._check(time_range=ordered_pair, grid=_grid, samples=_samples, windows=_windows)
         self._check(fixed_times=check.numbers, min_spacing=check.non_negative)
         self._check(replicates=check.flag, after_dose=_dose_number, clinic_hours=_hours)
         self._check(clock_start=check.non_negative, day_length=check.positive)
-        self._check(arms=_names, observations=_names)
+        self._check(arms=some_names, observations=some_names)
         self._check(share_arms=check.flag, share_observations=check.flag)
         if self.replicates and self.min_spacing:
             raise StudyError("replicates are taken at one time, which min_spacing forbids.")

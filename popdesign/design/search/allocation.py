@@ -46,7 +46,9 @@ class Sizes(NamedTuple):
 
     def allow(self, sizes: np.ndarray) -> np.ndarray:
         inside = ((sizes >= self.lows) & (sizes <= self.highs)).all(1) & sizes.any(1)
-        return inside & (sizes @ self.rows.T <= self.limits * (1 + _ROUNDING)).all(1)
+        return inside & (sizes @ self.rows.T <= self.limits + _ROUNDING * np.abs(self.limits)).all(
+            1
+        )
 
     def along(self, accept: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """The largest sizes, as equal as their bounds allow, that are accepted; or the least."""

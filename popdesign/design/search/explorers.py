@@ -1,7 +1,7 @@
 """How the points of a space are explored: widely by first order, thriftily by exact information."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -14,15 +14,23 @@ from popdesign.design.search.judge import Judge, exact_judge, first_order_judge
 from popdesign.design.search.polish import polished, roughly_polished, tidied
 from popdesign.design.search.simulated import Level, level_for
 from popdesign.design.search.space import Space
+from popdesign.fisher.evaluation import from_estimate, information
+from popdesign.fisher.exact import exact_estimate
+from popdesign.fisher.result import Information
 from popdesign.fisher.simulated import WORK_LIMIT
-from popdesign.population.trial import Trial
+from popdesign.population.trial import Trial, prepare
 from popdesign.runtime.draws import stream
 from popdesign.runtime.threads import report_progress
+from popdesign.study.designs import Design
+from popdesign.study.study import Study
 
 _STREAM = 4002
 _PROBES, _FEW_PROBES = 20, 6
 _LISTING_TIME = 1e6  # microseconds, for trying every point of a grid
 _MOST_LISTED = 50_000
+_RADII, _LAST_RADII = (0.5, 0.4, 0.3, 0.2, 0.15, 0.1), (0.3, 0.2)  # of differences, relative
+_LITTLE_WORK = WORK_LIMIT / 8  # spent gladly on the last fraction of the tolerance
+_REFINING = "Refining by exact information"
 _PENALTY = 30.0  # on a missed precision: more than any criterion could gain by it
 
 
@@ -32,6 +40,19 @@ class Settings(NamedTuple):
     seed: int
     effort: float
     starts: int
+
+    def evaluate(self, study: Study, design: Design) -> Information:
+        return information(study, design, *self[:3], effort=self.effort)
+
+    def evaluate_finely(self, study: Study, design: Design) -> Information:
+        """Beyond the tolerance, while that costs little: losses are often only a few times it."""
+        if self.method != "exact":
+            return self.evaluate(study, design)
+        estimate = exact_estimate(prepare(study, design), self.tolerance, self.seed, self.effort)
+        finer, work = self.tolerance / 3, _LITTLE_WORK * self.effort / 4
+        while not estimate.errors.within(finer) and estimate.refine(finer, work):
+            pass
+        return from_estimate(design, estimate, self.tolerance)
 
 
 class Goal(NamedTuple):
@@ -123,8 +144,13 @@ class FirstOrderExplorer:
         return points
 
 
+class _Lens(NamedTuple):
+    judge: Judge
+    work: float  # for one point
+
+
 class ExactExplorer:
-    """Three efforts on common draws: `coarse` for jumps, `working` for small moves, and `final`.
+    """Four efforts on common draws: for jumps, for small moves, for the last ones, and to choose.
 
     None of them uses the draws of the caller's own seed, which are kept for the report.
     """
@@ -137,75 +163,108 @@ class ExactExplorer:
         self._random = np.random.default_rng(self._seed)
         self._trial = Trial(objective.scenarios[0].study, space.design_at(typical).arms)
         self.caution, self.cut_short = 2 * settings.tolerance, False
-        averaging = math.sqrt(len(objective.scenarios)) if objective.references is None else 1
-        self._level = self._level_for(3 * averaging, 0.02)
-        self._coarse_level = self._level and self._level.cheaper(8)
-        self.working = self.coarse = exact_judge(space, objective, self._level, self._seed)
-        if self._coarse_level != self._level:
-            self.coarse = exact_judge(space, objective, self._coarse_level, self._seed)
-        self._work = 2 * WORK_LIMIT * settings.effort
+        self._work, self._lenses = 2 * WORK_LIMIT * settings.effort, dict[Level | None, _Lens]()
+        level = self._level(3.0, 0.02)
+        self._coarse, self._working = self._lens(level and level.cheaper(8)), self._lens(level)
+        self.working = self._working.judge
 
-    def _level_for(self, looseness: float, share: float) -> Level | None:
-        tolerance, effort = looseness * self._settings.tolerance, share * self._settings.effort
-        return level_for(self._trial, tolerance, self._seed, effort)
+    def _level(self, looseness: float, share: float) -> Level | None:
+        """For a multiple of the tolerance, within a share of the limit on work."""
+        count = len(self._objective.scenarios)
+        averaging = math.sqrt(count) if self._objective.references is None else 1
+        tolerance = looseness * averaging * self._settings.tolerance
+        return level_for(self._trial, tolerance, self._seed, share * self._settings.effort / count)
+
+    def _lens(self, level: Level | None) -> _Lens:
+        if level not in self._lenses:
+            work = level.work * len(self._objective.scenarios) if level else 0.0
+            judge = exact_judge(self.space, self._objective, level, self._seed)
+            self._lenses[level] = _Lens(judge, work)
+        return self._lenses[level]
+
+    @cached_property
+    def _fine(self) -> _Lens:
+        return self._lens(self._level(1.0, 0.25))
 
     @cached_property
     def final(self) -> Judge:
-        level = self._level_for(1.0, 0.25)
-        same = level == self._level
-        return self.working if same else exact_judge(self.space, self._objective, level, self._seed)
+        """Where it costs little, it tells apart designs that differ by less than the tolerance."""
+        cheap = self._fine.work < _LITTLE_WORK * self._settings.effort / 25
+        return (self._lens(self._level(0.5, 0.25)) if cheap else self._fine).judge
 
-    def _affords(self, points: float, level: Level | None) -> bool:
+    def _affords(self, points: float, lens: _Lens) -> bool:
         """If so, the work is booked."""
-        work = points * len(self._objective.scenarios) * (level.work if level else 0.0)
-        if work > self._work:
+        if points * lens.work > self._work:
             self.cut_short = True
             return False
-        self._work -= work
+        self._work -= points * lens.work
         return True
 
     def _exchanged(self, goal: Goal, points: np.ndarray) -> np.ndarray:
-        free, parts = len(self.space.free), goal.judged_by(self.coarse)
-        if not self._affords(len(points) * free * (_FEW_PROBES + free), self._coarse_level):
+        free, parts = len(self.space.free), goal.judged_by(self._coarse.judge)
+        if not self._affords(len(points) * free * (_FEW_PROBES + free), self._coarse):
             return points
         return exchanged(self.space, parts, points, 1, _FEW_PROBES, self._random)[0]
 
-    def improve(self, goal: Goal, point: np.ndarray) -> np.ndarray:
-        space, parts = self.space, goal.judged_by(self.working)
+    def _refined(
+        self, goal: Goal, point: np.ndarray, lens: _Lens, radii: Sequence[float]
+    ) -> np.ndarray:
+        space, parts = self.space, goal.judged_by(lens.judge)
         on_grid = sum(space.domains[column].discrete for column in space.free)
-        if on_grid and self._affords(16 * on_grid, self._level):
-            point = exchanged(space, parts, point[None], 6, 0, self._random)[0][0]
-        steps = roughly_polished(space, parts, point, self._settings.tolerance / 20)
-        while self._affords(2 * len(space.free) + 2, self._level) and (step := next(steps, None)):
+        if on_grid and self._affords(16 * on_grid, lens):
+            point = exchanged(space, parts, point[None], len(radii), 0, self._random)[0][0]
+        steps = roughly_polished(space, parts, point, self._settings.tolerance / 20, radii)
+        cost = 2 * (len(space.free) - on_grid) + 2
+        while self._affords(cost, lens) and (step := next(steps, None)):
             point = step[0]
         return tidied(space, parts, point, np.inf)
 
-    def _best(self, goal: Goal, judge: Judge, points: np.ndarray, count: int) -> np.ndarray:
-        return _leaders(points, goal.judged_by(judge)(points).min(1), count)
+    def improve(self, goal: Goal, point: np.ndarray) -> np.ndarray:
+        return self._refined(goal, point, self._working, _RADII)
+
+    def _best(self, goal: Goal, lens: _Lens, points: np.ndarray, count: int) -> np.ndarray:
+        return _leaders(points, goal.judged_by(lens.judge)(points).min(1), count)
+
+    def _jumped(self, goal: Goal, seeds: np.ndarray, paths: int) -> np.ndarray:
+        """From the best seeds, and from the best of some points scattered elsewhere."""
+        points = self._best(goal, self._coarse, seeds, paths)
+        if self._affords(16 * paths, self._coarse):
+            scattered = self.space.scattered(16 * paths, self._random)
+            elsewhere = self._best(goal, self._coarse, scattered, paths + 1 - len(points))
+            points = np.vstack([points, self._exchanged(goal, elsewhere)])
+        report_progress(_REFINING, 1, 3)
+        return np.vstack([points, self._exchanged(goal, points)])
 
     def explore(self, goal: Goal, seeds: np.ndarray) -> np.ndarray:
-        """From the best seeds, and from the best of some points scattered elsewhere."""
-        space, paths = self.space, max(self._settings.starts // 4, 1)
-        listed = space.listed(600)
-        if listed is not None and self._affords(len(listed), self._coarse_level):
-            return np.vstack([seeds, self._best(goal, self.coarse, listed, 24)])
-        points = self._best(goal, self.coarse, seeds, paths) if len(seeds) else seeds
-        if self._affords(16 * paths, self._coarse_level) or not len(seeds):
-            scattered = space.scattered(16 * paths, self._random)
-            elsewhere = self._best(goal, self.coarse, scattered, max(paths + 1 - len(points), 1))
-            points = np.vstack([points, self._exchanged(goal, elsewhere)])
-        report_progress("Refining by exact information", 1, 3)
-        points = np.vstack([points, self._exchanged(goal, points)])
-        report_progress("Refining by exact information", 2, 3)
-        leaders = self._best(goal, self.working, points, paths)
-        improved = np.array([self.improve(goal, point) for point in leaders])
-        return self._best(goal, self.working, np.vstack([improved, seeds]), 8)
+        """Local optima and seeds, best first. The first two seeds are always refined."""
+        listed, paths = self.space.listed(600), max(self._settings.starts // 4, 1)
+        if listed is not None and self._affords(len(listed), self._coarse):
+            found = self._best(goal, self._coarse, listed, 32)
+        else:
+            leaders = self._best(goal, self._working, self._jumped(goal, seeds, paths), paths)
+            report_progress(_REFINING, 2, 3)
+            leaders = np.unique(np.vstack([leaders, seeds[:2]]), axis=0)
+            found = np.array([self.improve(goal, point) for point in leaders])
+        return self._best(goal, self._working, np.vstack([found, seeds]), 12)
+
+    def _close(self, goal: Goal, lens: _Lens, points: np.ndarray, looseness: float) -> np.ndarray:
+        """Those that this effort cannot tell from the best."""
+        scores = goal.judged_by(lens.judge)(points).min(1)
+        close = scores >= scores.max() - looseness * self._settings.tolerance
+        return _leaders(points[close], scores[close], 12)
 
     def finalists(self, goal: Goal, points: np.ndarray) -> np.ndarray:
-        """Those that the working effort cannot tell from the best."""
-        scores = goal.judged_by(self.working)(points).min(1)
-        close = scores >= scores.max() - 4 * self._settings.tolerance
-        return _leaders(points[close], scores[close], 6)
+        points = self._close(goal, self._working, points, 6)
+        if self._fine is not self._working:
+            points = self._best(
+                goal, self._fine, points[: 12 if self._fine.work < _LITTLE_WORK / 12 else 3], 6
+            )
+            work = len(_LAST_RADII) * (2 * len(self.space.free) + 2) * self._fine.work
+            chosen = points[: min(int(_LITTLE_WORK * self._settings.effort / (work + 1)), 2)]
+            points = np.vstack(
+                [*(self._refined(goal, p, self._fine, _LAST_RADII) for p in chosen), points]
+            )
+        return self._close(goal, self._fine, points, 1)[:6]
 
 
 Explorer = FirstOrderExplorer | ExactExplorer

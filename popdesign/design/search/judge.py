@@ -42,7 +42,7 @@ class Judge:
         return sum(arm.failures for listed in self.arms for arm in listed)
 
     def _changes(self, points: np.ndarray, index: int) -> tuple[np.ndarray, np.ndarray | slice]:
-        """A move seldom touches every arm. The points that differ for this one, and whose is whose."""
+        """A move seldom touches every arm. The points that differ for this one, and their index."""
         if len(self._columns) == 1:
             return points, slice(None)
         own = points[:, self._columns[index]]

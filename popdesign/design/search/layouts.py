@@ -10,6 +10,7 @@ from itertools import permutations, product
 import numpy as np
 
 from popdesign.design.objective import Objective
+from popdesign.design.optimum import NoDesignError
 from popdesign.design.search.allocation import Allocation
 from popdesign.design.search.contest import Contest
 from popdesign.design.search.explorers import ExactExplorer, Explorer, FirstOrderExplorer, Settings
@@ -71,7 +72,9 @@ class Layouts:
         own = [len(self.design.arms[p.arms[0]].times_of(p.observations[0])) for p in self.plans]
         wanted = [*own, *(setting.value(self.design) or 0.0 for setting in self.intervals)]
         pairs = zip(self.choices, wanted, strict=True)
-        return tuple(values[np.abs(np.subtract(values, one)).argmin()] for values, one in pairs)
+        return tuple(
+            values[int(np.abs(np.subtract(values, one)).argmin())] for values, one in pairs
+        )
 
     @property
     def allow_design(self) -> bool:
@@ -91,7 +94,7 @@ class Layouts:
 
     def refuse_impossible(self) -> None:
         if not any(map(self.get, self.openings)):
-            raise StudyError(f"search: {next(iter(self._conflicts.values()))}")
+            raise NoDesignError(f"search: {next(iter(self._conflicts.values()))}")
 
     def neighbours(self, layout: Layout) -> Iterator[Layout]:
         """One step in one choice, or one sample moved from a plan to another."""

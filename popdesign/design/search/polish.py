@@ -1,6 +1,6 @@
 """Moving a point's continuous variables together, each within its own interval between doses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -9,7 +9,6 @@ from popdesign.design.search.ascent import Local, Parts, Region, ascend, differe
 from popdesign.design.search.space import Space
 
 _STEP = 1e-3  # relative: wide enough to swamp the error of an ODE solver
-_RADII = 0.5, 0.4, 0.3, 0.2, 0.15, 0.1  # relative, of the differences on a rough surface
 
 
 class Cell:
@@ -116,11 +115,11 @@ def _rough_step(
 
 
 def roughly_polished(
-    space: Space, parts: Parts, point: np.ndarray, precision: float
+    space: Space, parts: Parts, point: np.ndarray, precision: float, radii: Sequence[float]
 ) -> Iterator[tuple[np.ndarray, float]]:
     """Ever better points, for an objective too rough for small differences."""
     score, idle = float(parts(point[None]).min()), 0
-    for radius in _RADII:
+    for radius in radii:
         before, (point, score) = score, _rough_step(space, parts, point, radius)
         yield point, score
         idle += score < before + precision
