@@ -29,6 +29,9 @@ class Points(NamedTuple):
     def valid(self) -> np.ndarray:
         return np.isfinite(self.inputs).all(1) & np.isfinite(self.roots).all((1, 2))
 
+    def among(self, chosen: np.ndarray) -> "Points":
+        return Points(self.inputs[chosen], self.roots[chosen])
+
     def repeated(self, count: int) -> "Points":
         return Points(self.inputs.repeat(count, 0), self.roots.repeat(count, 0))
 
@@ -194,7 +197,7 @@ class Coordinates:
         def values(x: np.ndarray) -> np.ndarray:
             points, found = self.points(x), np.full((len(x), subjects), np.inf)
             if (valid := points.valid).any():
-                found[valid] = nearby(Points(points.inputs[valid], points.roots[valid]))
+                found[valid] = nearby(points.among(valid))
             return np.where(np.isfinite(found), found, np.inf)
 
         return values

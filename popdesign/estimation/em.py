@@ -75,8 +75,8 @@ class Auxiliary:
         direct, which = np.unique(points.inputs[:, random:], axis=0, return_inverse=True)
         distinct = sample.point.repeated(len(direct))
         distinct.inputs[:, random:] = direct
-        changes = sample.weighed(self._nodes, distinct, sample.in_place(len(direct)))[1]
-        return -2 * changes[which.ravel()]
+        changes = sample.weighed(self._nodes, distinct, sample.in_place(len(direct)))
+        return -2 * changes.mean_log_joint[which.ravel()]
 
     def __call__(self, points: Points) -> np.ndarray:
         return self._of_latents(points) - self._base + self._of_observations(points)

@@ -17,14 +17,15 @@ from popdesign.estimation.coordinates import Coordinates, Nearby, Points
 from popdesign.estimation.em import Step, run_em
 from popdesign.estimation.impossible import refuse_impossible
 from popdesign.estimation.integration import affordable
-from popdesign.estimation.minimiser import CONVERGED, Minimum, Surface, minimise
+from popdesign.estimation.minimiser import CONVERGED, NOISY, Minimum, Surface, minimise
 from popdesign.estimation.sample import NearbyLikelihood, Sample
 from popdesign.runtime.draws import stream
 
 METHODS = ("exact", "em", *APPROXIMATIONS, "foce-lb")
 # The objective that a method's estimates are reported with, where that has another name.
 OBJECTIVE_OF = {"em": "exact", "foce-lb": "foce"}
-NOISY = "the integration error is above the tolerance"
+_BEARABLE = 10  # times the tolerance, once the limit on effort is reached
+_PROBE = 0.01
 _LAST_STAGE = 5  # nodes are kept in memory
 
 
@@ -42,6 +43,7 @@ class Estimator:
         require_defined(cohort, settings.method)
         self.cohort, self.coordinates, self.settings = cohort, coordinates, settings
         self.history: list[Step] = []
+        self.noise = 0.0
 
     def _surfaces(self, near: Callable[[Points], Nearby]) -> Callable[[np.ndarray], Surface]:
         coordinates, subjects = self.coordinates, len(self.cohort)
@@ -78,34 +80,55 @@ class Estimator:
         return sample
 
     def _exact_surfaces(self, stage: int, round_: int) -> Callable[[np.ndarray], Surface]:
-        return self._surfaces(lambda point: NearbyLikelihood(self._sample(point, stage, round_)))
+        def surface(x: np.ndarray) -> Surface:
+            probes = self.coordinates.points(
+                x + _PROBE * np.sin(np.outer([1, 2, 4], range(1, len(x) + 1)))
+            )
+            sample = self._sample(self._point(x), stage, round_)
+            nearby = NearbyLikelihood(sample, probes.among(probes.valid))
+            return self.coordinates.surface(nearby, len(self.cohort))
 
-    def _allows(self, stage: int) -> bool:
-        size = len(self.coordinates.start)
-        passes = size * (size + 12) / 10
-        return stage <= _LAST_STAGE and affordable(self.cohort, stage, passes, self.settings.effort)
+        return surface
+
+    def _allows(self, stage: int, share: float = 1.0) -> bool:
+        size, effort = len(self.coordinates.start), share * self.settings.effort
+        return stage <= _LAST_STAGE and affordable(
+            self.cohort, stage, size * (size + 12) / 10, effort
+        )
+
+    def _at_stage(self, stage: int, x: np.ndarray, hessian: np.ndarray | None) -> Minimum:
+        """Sets `noise`: the fall that an independent set of nodes still promises from there."""
+        surfaces, tolerance = self._exact_surfaces(stage, 0), 0.02 * self.settings.tolerance
+        found, self.noise = (
+            minimise(surfaces, x, self.settings.iterations, tolerance, hessian),
+            np.inf,
+        )
+        if found.status == CONVERGED:
+            x, steps = found.slope.x, found.slope.steps
+            fresh = minimiser.slope_at(self._exact_surfaces(stage, 1)(x), x, steps)
+            self.noise = minimiser.promised_fall(fresh, found.hessian)
+            return (
+                found
+                if self.noise <= _BEARABLE * self.settings.tolerance
+                else found._replace(status=NOISY)
+            )
+        return found
 
     def _exact(self, x: np.ndarray, hessian: np.ndarray | None = None) -> Minimum:
         """With more nodes each round, until an independent set agrees that this is the maximum."""
-        settings, steps = self.settings, 0
-        stage = max([1, *filter(self._allows, range(2 if settings.near_start else 5))])
+        cheap = (stage for stage in (3, 4) if self._allows(stage, 0.02))
+        stage, steps = 2 if self.settings.near_start else max([2, *cheap]), 0
         while True:
-            surfaces, tolerance = self._exact_surfaces(stage, 0), 0.01 * settings.tolerance
-            found = minimise(surfaces, x, settings.iterations, tolerance, hessian)
+            found = self._at_stage(stage, x, hessian)
             x, hessian, steps = found.slope.x, found.hessian, steps + found.iterations
-            found = found._replace(iterations=steps)
-            if found.status == CONVERGED:
-                fresh = minimiser.slope_at(self._exact_surfaces(stage, 1)(x), x, found.slope.steps)
-                if minimiser.promised_fall(fresh, hessian) <= settings.tolerance:
-                    return found
-                found = found._replace(status=NOISY)
-            if found.status == minimiser.EXHAUSTED or not self._allows(stage := stage + 1):
-                return found
+            done = self.noise <= self.settings.tolerance or found.status == minimiser.EXHAUSTED
+            if done or not self._allows(stage := stage + 1):
+                return found._replace(iterations=steps)
 
     def _exact_from_afar(self) -> Minimum:
         """An approximation covers most of the distance, unless it leads somewhere worse."""
         start = self.coordinates.start
-        first = self._exact_surfaces(0, 0)
+        first = self._exact_surfaces(2, 0)
         if not np.isfinite(Approximation(self.cohort, SCORING).at(self._point(start))).all():
             return self._exact(start)
         rough = self._approximate(SCORING, 0.05)

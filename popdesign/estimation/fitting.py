@@ -1,5 +1,6 @@
 """Fitting a study's model to a data set."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +13,7 @@ from popdesign.estimation import minimiser
 from popdesign.estimation.cohort import cohort_of
 from popdesign.estimation.coordinates import Coordinates, typical_point
 from popdesign.estimation.em import Ascent, Step, ascent_between
-from popdesign.estimation.estimators import METHODS, NOISY, OBJECTIVE_OF, Estimator, Settings
+from popdesign.estimation.estimators import METHODS, OBJECTIVE_OF, Estimator, Settings
 from popdesign.estimation.impossible import refuse_impossible
 from popdesign.estimation.individuals import individual_estimates
 from popdesign.estimation.objectives import CONVENTIONS, DEFAULT_TOLERANCE, Objective, objective
@@ -30,7 +31,7 @@ from popdesign.study.study import Study
 _MOST_DRAWS = 100_000
 _ASCENT_STAGE = 6
 _REMEDIES = {
-    NOISY: "Raise `effort`, or fix a poorly estimated quantity.",
+    minimiser.NOISY: "Raise `effort`, or fix a poorly estimated quantity.",
     minimiser.EXHAUSTED: "Raise `iterations`, or fit again from these estimates.",
 }
 
@@ -48,6 +49,7 @@ class Fit(Shown):
     se_method: str
     uncertainty: Uncertainty
     steps: tuple[Step, ...] = ()
+    integration_error: float = 0.0  # of the estimates, in standard errors
 
     @property
     def converged(self) -> bool:
@@ -136,6 +138,10 @@ class Fit(Shown):
             )
         if self.inestimable:
             notes.append(f"These data cannot estimate {', '.join(self.inestimable)}.")
+        if 0.1 < self.integration_error < math.inf:
+            notes.append(
+                f"Integration error moves the estimates by about {self.integration_error:.1g} SE."
+            )
         scaled = any(q.kind.startswith("proportional") for q in self.study.quantities)
         if scaled and self.method in ("foce", "foce-lb"):
             notes.append(
@@ -164,7 +170,7 @@ class Fit(Shown):
     def to_dict(self) -> dict[str, Any]:
         plain = "method", "converged", "status", "iterations", "boundary", "inestimable", "notes"
         return {
-            **{key: getattr(self, key) for key in (*plain, "se_method")},
+            **{key: getattr(self, key) for key in (*plain, "se_method", "integration_error")},
             **{key: getattr(self, key).to_dict() for key in ("estimates", "se", "rse")},
             "objective": self.objective.value,
             "convention": self.objective.convention,
@@ -215,7 +221,7 @@ def fit(
         fitted, data, OBJECTIVE_OF.get(method, method), convention=convention, **accuracy
     )
     outcome = minimum.status, minimum.iterations, found.usable(se), found, tuple(estimator.history)
-    return Fit(fitted, data, method, value, *outcome)
+    return Fit(fitted, data, method, value, *outcome, math.sqrt(estimator.noise / 2))
 
 
 def ascent(study: Study, data: Any, values: Mapping[str, float], seed: int = 0) -> Ascent:

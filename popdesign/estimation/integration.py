@@ -14,7 +14,6 @@ from popdesign.runtime.draws import stream
 from popdesign.runtime.threads import run_all
 
 _REPLICATES = 8
-_THOROUGH = 4  # the stage from which every subject is searched for further modes
 _WORK_LIMIT = 2e8  # packs of nodes times samples, in one stage
 
 
@@ -54,8 +53,11 @@ def _at_stage(cohort: Cohort, stage: int, seed: int) -> Integral:
 
 
 def by_lattices(cohort: Cohort, tolerance: float, seed: int, effort: float) -> Integral:
-    """Importance sampling on randomly shifted lattices, which grow until the tolerance is met."""
-    stage = max([1, *(s for s in range(_THOROUGH + 1) if affordable(cohort, s, 80, effort))])
+    """Importance sampling on randomly shifted lattices, which grow until the tolerance is met.
+
+    Replicates cannot see a mode that all of them miss, so it starts as thorough as is cheap.
+    """
+    stage = max([2, *(s for s in range(LAST_STAGE) if affordable(cohort, s, 200, effort))])
     while (found := _at_stage(cohort, stage, seed)).error > tolerance:
         if not affordable(cohort, stage := stage + 1, _REPLICATES, effort):
             break

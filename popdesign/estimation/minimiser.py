@@ -17,8 +17,10 @@ TOLERANCE = 1e-5  # the fall still promised by a Newton step, at convergence
 NEGLIGIBLE = 0.01  # the fall from a move of a tenth of a standard error
 CONVERGED, STALLED, EXHAUSTED = "converged", "no step lowers the objective", "iteration limit"
 NOT_FINITE = "the objective is not finite next to the estimates"
+NOISY = "the objective's numerical error is above the tolerance"
 _STEP, _WIDEST = 0.04, 0.03  # of differences: in conditional standard deviations, and at most
 _LONGEST = 1.0
+_MOST_SETBACKS = 3
 FLAT = 1e-4  # an eigenvalue of the Hessian with a unit diagonal
 
 
@@ -98,6 +100,12 @@ def _positive(hessian: np.ndarray) -> np.ndarray:
     return (axes * np.maximum(np.abs(values), FLAT)) @ axes.T
 
 
+def _solved(hessian: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    scales, values, vectors = scaled_spectrum(hessian)
+    axes = vectors * scales[:, None]
+    return axes @ (gradient @ axes / np.maximum(np.abs(values), FLAT))
+
+
 def _guessed_hessian(slope: Slope) -> np.ndarray:
     """The true diagonal, with the correlations of the subjects' scores, shrunk."""
     size, subjects = slope.scores.shape
@@ -121,14 +129,14 @@ def _updated(hessian: np.ndarray, move: np.ndarray, change: np.ndarray) -> np.nd
 
 
 def promised_fall(slope: Slope, hessian: np.ndarray) -> float:
-    return float(0.5 * slope.gradient @ np.linalg.solve(_positive(hessian), slope.gradient))
+    return float(0.5 * slope.gradient @ _solved(hessian, slope.gradient))
 
 
 def _newton_move(slope: Slope, hessian: np.ndarray) -> np.ndarray:
     """Damped until it is short enough, so that one flat direction does not hold back the rest."""
     reach, damping = _LONGEST * np.maximum(np.abs(slope.x) / 3, 1), 0.0
     while True:
-        move = -np.linalg.solve(hessian + np.diag(damping / reach**2), slope.gradient)
+        move = -_solved(hessian + np.diag(damping / reach**2), slope.gradient)
         if not np.abs(move / reach).max() > 1:
             return move
         damping = max(4 * damping, 1e-4 * float(np.abs(slope.gradient * reach).max()))
@@ -163,7 +171,8 @@ class _Descent:
         self._surfaces, self.surface = surfaces, surfaces(start)
         self.slope = slope_at(self.surface, start)
         self.hessian, self.measured = _guessed_hessian(self.slope), None
-        self._anchored_at = self.slope.value
+        self._anchored_at = self._lowest = self.slope.value
+        self._setbacks = 0  # falls that a new surface did not bear out
 
     def move_to(self, x: np.ndarray) -> None:
         """A surface is kept for small falls, so that the last steps all see the same function."""
@@ -177,7 +186,8 @@ class _Descent:
         if self._anchored_at - self.slope.value > 0.5 or not self.slope.finite:
             self.surface = self._surfaces(x)
             self.slope = slope_at(self.surface, x, self.slope.fitting_steps)
-            self._anchored_at = self.slope.value
+            self._setbacks = 0 if self.slope.value < self._lowest else self._setbacks + 1
+            self._anchored_at, self._lowest = self.slope.value, min(self._lowest, self.slope.value)
 
     def measure(self) -> np.ndarray:
         if self.measured is None:
@@ -190,6 +200,8 @@ class _Descent:
         """Returns why it is over, if it is. Only a measured Hessian may say so."""
         if not self.slope.finite:
             return NOT_FINITE
+        if self._setbacks >= _MOST_SETBACKS:
+            return NOISY
         fall, x = promised_fall(self.slope, self.hessian), None
         if fall > tolerance:
             x = _downhill(self.surface, self.slope, _newton_move(self.slope, self.hessian))

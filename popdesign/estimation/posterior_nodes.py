@@ -62,6 +62,14 @@ class Placement(NamedTuple):
     roots: np.ndarray
 
 
+class Changes(NamedTuple):
+    """From the base. Points first, then subjects."""
+
+    log_likelihood: np.ndarray
+    mean_log_joint: np.ndarray
+    thinning: np.ndarray  # how many times fewer the nodes are worth there
+
+
 @step
 def _keep(source: Packs, table: np.ndarray, first: int) -> int:
     """Copies the nodes that matter, from this pack of the table on. Returns the next free pack."""
@@ -149,11 +157,11 @@ def _weigh_subject(
     placed: tuple[np.ndarray, np.ndarray],
     position: Packs,
     as_base: bool,
-) -> tuple[float, float]:
+) -> tuple[float, float, float]:
     (centre, root), volume = placed, 0.0
     for i in range(len(position)):
         volume += math.log(root[i, i] / prior[1][i, i])
-    ratios, logs, total = splat(0.0), splat(0.0), splat(0.0)
+    ratios, squares, logs, total = splat(0.0), splat(0.0), splat(0.0), splat(0.0)
     for node in table:
         for i in range(len(position)):
             inputs(solver)[i] = centre[i] + dot(root[i, : i + 1], node[PLACE:])
@@ -163,11 +171,13 @@ def _weigh_subject(
         change = joint + volume - node[BASE]
         failed_far = (change != change) & (distance > drawn.NEGLIGIBLE_DISTANCE**2)
         counts = (node[WEIGHT] > 0.0) & ~failed_far
-        ratio = where(change < -600.0, 0.0, exp(where(change > 600.0, 600.0, change)))
+        ratio = where(change < -300.0, 0.0, exp(where(change > 300.0, 300.0, change)))
         ratios += where(counts, node[WEIGHT] * ratio, 0.0)
+        squares += where(counts, node[WEIGHT] * ratio * ratio, 0.0)
         logs += where(counts, node[WEIGHT] * change, 0.0)
         total += node[WEIGHT]
-    return math.log(lane_sum(ratios) / lane_sum(total)), lane_sum(logs) / lane_sum(total)
+    mass, mean = lane_sum(total), lane_sum(ratios) / lane_sum(total)
+    return math.log(mean), lane_sum(logs) / mass, lane_sum(squares) / (mass * mean * mean)
 
 
 @kernel
@@ -198,20 +208,17 @@ def _weigh(
             copy(points.inputs[k], inputs(one))
             prior = points.inputs[k], points.roots[k]
             placed = placement.centres[k, subject], placement.roots[k, subject]
-            found[0, k, subject], found[1, k, subject] = _weigh_subject(
-                one, table, prior, placed, position, as_base
-            )
+            copy(_weigh_subject(one, table, prior, placed, position, as_base), found[:, k, subject])
 
 
 def weigh_nodes(
     group: Group, nodes: Nodes, points: Points, placement: Placement, as_base: bool = False
 ) -> np.ndarray:
-    """(2, points, subjects): the change in the log-likelihood, and the mean change in the log
-    joint density, from the base. `as_base` makes this one point the base."""
+    """(3, points, subjects), in the order of `Changes`. `as_base` makes this point the base."""
     course = group.course
     solvers = tuple(precise_solver(group, course.trial.likelihood) for _ in range(2))
     own = Placement(*(np.ascontiguousarray(part[:, group.places]) for part in placement))
-    found = np.empty((2, len(points.inputs), group.count))
+    found = np.empty((3, len(points.inputs), group.count))
     setting = solvers, course.record, group.cases, group.outcomes
     _weigh(*setting, nodes, points, own, as_base, found, stop_flag())
     return found

@@ -15,6 +15,7 @@ from popdesign.estimation.expansion import Plan, expand
 from popdesign.estimation.posterior_nodes import (
     PLACE,
     WEIGHT,
+    Changes,
     Nodes,
     Placement,
     draw_nodes,
@@ -23,7 +24,7 @@ from popdesign.estimation.posterior_nodes import (
 from popdesign.population.efforts import effort_of
 from popdesign.population.readouts import FINE
 
-_STRAYING = 10.0  # times a normal's fourth moment: nodes so far from the mode stay where they are
+_THINNEST = 10.0
 
 
 def _subject_sums(nodes: Nodes, values: np.ndarray) -> np.ndarray:
@@ -76,13 +77,13 @@ class Sample:
 
     def weighed(
         self, nodes: list[Nodes], points: Points, placement: Placement, as_base: bool = False
-    ) -> np.ndarray:
+    ) -> Changes:
         groups = self.cohort.groups
         parts = self.cohort.each(
             lambda i: weigh_nodes(groups[i], nodes[i], points, placement, as_base),
             self._runs * len(points.inputs),
         )
-        return self.cohort.joined(parts, axis=2)
+        return Changes(*self.cohort.joined(parts, axis=2))
 
     def in_place(self, count: int) -> Placement:
         """For nodes that keep their latent variables, at this many points."""
@@ -91,37 +92,41 @@ class Sample:
 
 
 class NearbyLikelihood:
-    """-2 log L of each subject, as a smooth function of the parameters."""
+    """-2 log L of each subject, as a smooth function of the parameters.
 
-    def __init__(self, sample: Sample) -> None:
+    Following the mode harms a posterior with several modes or a curved ridge. So each subject's
+    nodes follow it or stay, whichever keeps their weights more even at some nearby `probes`.
+    """
+
+    def __init__(self, sample: Sample, probes: Points) -> None:
         self.sample, self._cohort = sample, sample.cohort
-        means = sample.moments[0][None]
-        self._modes = self._expanded(sample.point, means, search=True).centres
+        self._modes = self._expanded(sample.point, sample.moments[0][None], search=True).centres
         first = self._expanded(sample.point, self._modes)
-        self._follows = self._is_one_hill(first)
-        self._nodes = sample.based(self._chosen(first))
+        usable = (np.diagonal(first.roots[0], 0, 1, 2) > 0).all(1)
+        usable &= np.isfinite(first.centres[0]).all(1)
+        moved, unevenness = self._expanded(probes, self._modes), []
+        for follows in (np.zeros_like(usable), usable):
+            nodes = sample.based(self._mixed(first, follows))
+            changes = sample.weighed(nodes, probes, self._mixed(moved, follows))
+            unevenness.append(np.nan_to_num(changes.thinning.sum(0), nan=np.inf))
+        self._follows = usable & (unevenness[1] < unevenness[0])
+        same = np.array_equal(self._follows, usable)
+        self._nodes = nodes if same else sample.based(self._mixed(first, self._follows))
 
     def _expanded(self, points: Points, starts: np.ndarray, search: bool = False) -> Placement:
         model, plan = self._cohort.trial.curvature, Plan(False, FINE, search)
         return Placement(*expand(self._cohort, model, points, plan, starts)[2:])
 
-    def _is_one_hill(self, placement: Placement) -> np.ndarray:
-        random, fourth = self.sample.random, []
-        usable = (np.diagonal(placement.roots[0], 0, 1, 2) > 0).all(1)
-        usable &= np.isfinite(placement.centres[0]).all(1)
-        roots = np.where(usable[:, None, None], placement.roots[0], np.eye(random))
-        for group, nodes in zip(self._cohort.groups, self.sample.nodes, strict=True):
-            z = _relative_to(nodes, placement.centres[0, group.places], roots[group.places])
-            fourth.append(_subject_sums(nodes, (z * z).sum(1) ** 2))
-        return usable & (self._cohort.joined(fourth) <= _STRAYING * random * (random + 2))
-
-    def _chosen(self, moved: Placement) -> Placement:
-        still, follows = self.sample.in_place(len(moved.centres)), self._follows[:, None]
+    def _mixed(self, moved: Placement, follows: np.ndarray) -> Placement:
+        still = self.sample.in_place(len(moved.centres))
         return Placement(
-            np.where(follows, moved.centres, still.centres),
-            np.where(follows[..., None], moved.roots, still.roots),
+            np.where(follows[:, None], moved.centres, still.centres),
+            np.where(follows[:, None, None], moved.roots, still.roots),
         )
 
     def __call__(self, points: Points) -> np.ndarray:
-        placement = self._chosen(self._expanded(points, self._modes))
-        return self.sample.objectives - 2 * self.sample.weighed(self._nodes, points, placement)[0]
+        """Infinite where too few nodes still count: one stray node could promise anything."""
+        placement = self._mixed(self._expanded(points, self._modes), self._follows)
+        changes = self.sample.weighed(self._nodes, points, placement)
+        found = self.sample.objectives - 2 * changes.log_likelihood
+        return np.where(changes.thinning < _THINNEST, found, np.inf)

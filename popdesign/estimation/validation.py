@@ -22,7 +22,7 @@ from popdesign.study.designs import Design
 from popdesign.study.study import Study
 
 _MOST_TRIALS = 1_000_000
-_TOLERANCE = 0.05  # of a refit's objective: adds at most 1% to the spread of any estimate
+_TOLERANCE = 0.05  # of a refit's objective: it adds about 1% to a spread, at worst
 
 
 def _estimated_name(study: Study, name: str, place: str) -> str:

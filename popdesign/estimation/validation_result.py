@@ -206,6 +206,8 @@ class Validation(Shown):
         if self.contradicted.get("exact"):
             lines.append(
                 "Exact information is a large-sample bound. Where the refits differ, believe them."
+                if self.method in ("exact", "em")
+                else f"That may come from the small sample, or from fitting by {self.method}."
             )
         if bounded := {n: count for n, count in self.summary["on_boundary"].items() if count}:
             listed = ", ".join(f"{name} in {count}" for name, count in bounded.items())
