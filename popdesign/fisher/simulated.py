@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from popdesign.fisher.bracket import Bracket, errors
+from popdesign.fisher.bracket import Bracket, Errors, errors
 from popdesign.fisher.exact_kernel import Complete, Subjects, row_size, subject_rows
 from popdesign.fisher.identifiability import Screen
 from popdesign.fisher.regression import (
@@ -32,6 +32,7 @@ WORK_LIMIT = 8e8  # packs of nodes times samples: about half a minute on one cor
 _JOB_WORK = 1.5e5  # a few milliseconds; less than two of these is done on the calling thread
 _JOB_SUBJECTS = 256
 _SUBJECTS_A_CONTROL = 4
+_WELL_FITTED = 0.02  # the outer error below which fewer controls are not tried
 _MOST_BLOCKS = 512
 _CONVERGENCE = 1.6  # subjects grow as this power of the precision; 2 for plain draws
 _STAGE_COST = 3  # against the stage before
@@ -84,7 +85,7 @@ class Simulation:
         self._effort = effort_of(population.random, stage)
         self._counts = np.zeros((arms, self._blocks))
         self._sums = np.zeros((arms, self._blocks, row_size(len(population.names)), LANES))
-        packs = REPLICATES * (2 << self._effort.level) * (3 if self._effort.wary else 1)
+        packs = REPLICATES * (2 << self._effort.level) * (1 + 1.5 * min(stage, 2))
         self._subject_cost = packs * sum(map(self._pack_cost, self.trial.courses))
 
     def _pack_cost(self, course: Course) -> float:
@@ -126,21 +127,31 @@ class Simulation:
         self.subjects, self.work, self._subject_cost = subjects, self.work + work, work / added
         self._summarise()
 
-    def _summarise(self) -> None:
+    def _averages(self, controls: int) -> tuple[Bracket, Errors, np.ndarray]:
         size, used = len(self.trial.population.names), min(self.subjects, self._blocks)
-        room = used * REPLICATES // _SUBJECTS_A_CONTROL
-        controls = max([count for count in self._controls if count <= room], default=1)
         found = np.zeros((4, REPLICATES, size, size))
         for sums, counts, course in zip(self._sums, self._counts, self.trial.courses, strict=True):
             add_average(sums[:used], counts[:used], controls, float(course.arm.subjects), found)
-        self.bracket = Bracket(
+        bracket = Bracket(
             found[ADJUSTED], found[MEAN_GAP], found[MEAN_COMPLETE].sum(0) / REPLICATES
         )
-        self.errors = errors(self.bracket)
+        return bracket, errors(bracket), found[PLAIN]
+
+    def _summarise(self) -> None:
+        """With all controls, unless there are too few subjects to fit them well."""
+        few, many = self._controls
+        room = min(self.subjects, self._blocks) * REPLICATES // _SUBJECTS_A_CONTROL
+        chosen = self._averages(many if many <= room else few if few <= room else 1)
+        if many <= room and not (chosen[1].low and chosen[1].outer[0] < _WELL_FITTED):
+            simpler = self._averages(few)
+            if (
+                simpler[1].outer[0] < 0.6 * chosen[1].outer[0]
+                or simpler[1].low > 0 == chosen[1].low
+            ):
+                chosen = simpler
+        self.bracket, self.errors, squares = chosen
         if not self.errors.resolved:
-            self.bracket = self._screen.screened(
-                self.bracket, found[PLAIN], self.stage >= _THOROUGH
-            )
+            self.bracket = self._screen.screened(self.bracket, squares, self.stage >= _THOROUGH)
             self.errors = errors(self.bracket)
 
     def refine(self, tolerance: float, work_limit: float = WORK_LIMIT) -> bool:

@@ -109,7 +109,7 @@ def integrate(
     """For the first `count` subjects of `outcomes`, which is (packs, rows, LANES)."""
     population = course.trial.population
     if isinstance(how, Rule):
-        rule, effort = how, Effort(0, len(how.packs).bit_length(), 0.0, 0.0, 0, False, 1.0)
+        rule, effort = how, Effort(0, len(how.packs).bit_length(), 0.0, 0.0, 0.0, 0, False, 1.0)
     else:
         rule, effort = Rule(np.empty((0, 1, LANES)), False), how
     size, report = len(population.names), new_report(population.random)

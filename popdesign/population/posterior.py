@@ -27,6 +27,7 @@ from popdesign.population.proposal import (
     MOST_COMPONENTS,
     Proposal,
     new_proposal,
+    node_density,
     shape_component,
     shift_at_random,
     standardised,
@@ -55,6 +56,8 @@ from popdesign.runtime.packs import (
     with_lane,
 )
 
+_COVERED = math.log(0.25)  # the most that one node should carry
+_NEGLIGIBLE = -10.0  # the log of a mode's mass against the heaviest
 _RESTART_COST = 40  # in packs of nodes
 
 
@@ -78,15 +81,12 @@ def take_mode(proposal: Proposal, component: int, search: Search, index: int, sc
 
 
 @inlined
-def _is_covered(proposal: Proposal, position: Packs) -> Pack:
-    covered = splat(0.0)
-    for component in range(proposal.count[0]):
-        distance = splat(0.0)
-        for axis in range(len(position)):
-            t = standardised(proposal, component, position, axis)
-            distance += t * t
-        covered |= distance < 2.0
-    return covered
+def _node_share(proposal: Proposal, search: Search, masses: Pack) -> Pack:
+    """The log of the posterior's share that a node at each lane's mode would carry."""
+    size, volume = len(search.covariance), node_density(proposal, search.best[POSITION])
+    for i in range(size):
+        volume *= search.scratch[i, i] * math.sqrt(2 * math.pi)
+    return masses - log(volume)
 
 
 @step
@@ -104,17 +104,20 @@ def _restart(search: Search, prior: Prior, key: int) -> Pack:
 
 @step
 def _add_modes(
-    proposal: Proposal, masses: np.ndarray, search: Search, found: Pack, scale: float
+    proposal: Proposal, masses: np.ndarray, search: Search, found: Pack, effort: Effort
 ) -> None:
+    heaviest = max(lane_max(found), masses[0])
     while proposal.count[0] < MOST_COMPONENTS:
-        found = where(_is_covered(proposal, search.best[POSITION]), -math.inf, found)
+        _share_nodes(proposal, masses, effort.level)
+        needed = _node_share(proposal, search, found - heaviest) > _COVERED
+        found = where(needed, found, -math.inf)
         mass, count = lane_max(found), proposal.count[0]
-        if not mass > masses[0] - 12.0:
+        if not mass > heaviest + _NEGLIGIBLE:
             return
         index = 0
         while lane(found, index) != mass:
             index += 1
-        take_mode(proposal, count, search, index, scale)
+        take_mode(proposal, count, search, index, effort.scale)
         masses[count], proposal.count[0] = mass, count + 1
         found = with_lane(found, index, -math.inf)
 
@@ -214,7 +217,7 @@ def _look_further(
     integrator.nodes.report[SPENT] += _RESTART_COST * effort.restarts
     for attempt in range(effort.restarts):
         found = _restart(integrator.restart, prior, mixed(key, attempt))
-        _add_modes(integrator.proposal, integrator.masses, integrator.restart, found, effort.scale)
+        _add_modes(integrator.proposal, integrator.masses, integrator.restart, found, effort)
 
 
 @step
@@ -222,10 +225,10 @@ def _explore(integrator: Integrator, prior: Prior, effort: Effort, key: int) -> 
     """For a posterior that is far from normal: more nodes, and components refitted to them."""
     level = min(effort.level + 1, effort.top_level)
     while True:
+        _refit_all(integrator, effort.scale)
         weights = _weigh_freely(integrator, prior, level, mixed(key, level))
         if weights.effective >= effort.effective or level >= effort.top_level:
             return weights
-        _refit_all(integrator, effort.scale)
         level = min(
             level + (2 if 3 * weights.effective < effort.effective else 1), effort.top_level
         )
@@ -250,13 +253,15 @@ def weigh_subject(
     looked = effort.wary or not plausible
     if looked:
         _look_further(integrator, prior, effort, index, mixed(key, -1))
-    if effort.surprise > 0 and proposal.count[0] == 1:
-        weights = _weigh_freely(integrator, prior, effort.level, key)
-        table = nodes.table[: weights.packs]
-        if weights.total > 0 and _surprise(proposal, table, effort.scale) < effort.surprise:
+    weights = _weigh_freely(integrator, prior, effort.level, key)
+    if proposal.count[0] == 1:
+        surprise = _surprise(proposal, nodes.table[: weights.packs], effort.scale)
+        if surprise < effort.unease:
             return weights
-    if not looked:
-        _look_further(integrator, prior, effort, index, mixed(key, -1))
+        if not (looked or surprise < effort.surprise):
+            _look_further(integrator, prior, effort, index, mixed(key, -1))
+            if proposal.count[0] > 1:
+                _weigh_freely(integrator, prior, effort.level, mixed(key, -4))
     return _explore(integrator, prior, effort, mixed(key, -3))
 
 
