@@ -1,4 +1,4 @@
-"""Report on the best three warfarin sampling times: python scripts/sensitivity_report.py [FOLDER]"""
+"""Report on the best three warfarin times: python scripts/sensitivity_report.py [FOLDER]"""
 
 import sys
 from pathlib import Path

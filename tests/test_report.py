@@ -136,7 +136,7 @@ def test_profile_bands_are_the_quantiles_of_the_model():
     assert conc["time"][conc["sampled"]].tolist() == [1, 20]
     assert conc["median"].to_numpy() == pytest.approx(median, rel=0.005)
     assert conc["high"].to_numpy() == pytest.approx(median * np.exp(0.4 * Z), rel=0.01)
-    assert conc["observed_low"].to_numpy() == pytest.approx(median * np.exp(-0.5 * Z), rel=0.06)
+    assert conc["observed_low"].to_numpy() == pytest.approx(median * np.exp(-0.5 * Z), rel=0.02)
     survival = np.exp(-0.02 * np.exp(0.4 * Z) * event["time"].to_numpy())
     assert event["low"].to_numpy() == pytest.approx(survival, rel=0.01)
 

@@ -159,7 +159,17 @@ def test_bad_requests_are_refused(options, message):
 
 
 def test_the_command_prints_json_and_writes_the_table(tmp_path):
-    options = "--method fo-block --vary value --values ka=0.5,2 --json --output rows.csv".split()
+    options = [
+        "--method",
+        "fo-block",
+        "--vary",
+        "value",
+        "--values",
+        "ka=0.5,2",
+        "--json",
+        "--output",
+        "rows.csv",
+    ]
     command = [sys.executable, "-m", "popdesign", "sensitivity", DESIGNS / "warfarin.toml"]
     run = subprocess.run([*command, *options], cwd=tmp_path, capture_output=True, check=True)
     printed, rows = json.loads(run.stdout), popdesign.read_results(tmp_path / "rows.csv")

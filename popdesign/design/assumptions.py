@@ -46,7 +46,7 @@ AS_PLANNED = Scenario(BASELINE, BASELINE, BASELINE, float("nan"), lambda case: c
 
 
 @dataclass(frozen=True)
-class Levels:
+class Levels(check.Value):
     """How far each assumption is moved. See `sensitivity`."""
 
     factors: Sequence[float] = (0.5, 2)
@@ -118,7 +118,7 @@ def retimed(study: Study, arm: Arm, move: Callable[[float, bool], list[Any]]) ->
         samples = sampling_times(study, arm, name)
         return [new for sample in samples for new in (unmoved if event else move)(*sample)]
 
-    return replace(arm, times={name: times(name) for name in study.observations})
+    return replace(arm, times={name: tuple(times(name)) for name in study.observations})
 
 
 def unmoved(time: float, after: bool) -> list[Any]:

@@ -72,7 +72,7 @@ class BatchSummary(Shown):
         rows = [list(row.values()) for row in self._leaders.values()]
         header = ["scenario", "method", "highest candidate", "criterion"]
         more = f"{len(rows) - _MOST_SHOWN:,} more are not shown." if len(rows) > _MOST_SHOWN else ""
-        leaders = [Table(header, rows[:_MOST_SHOWN]), more] if rows else []
+        leaders: list[Block] = [Table(header, rows[:_MOST_SHOWN]), more] if rows else []
         return [*leaders, "\n".join(self._sentences())]
 
     def to_dict(self) -> dict[str, Any]:

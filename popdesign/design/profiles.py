@@ -9,7 +9,8 @@ import pandas as pd
 from popdesign.fisher.moments import random_cases
 from popdesign.population.predictions import Predictions, predict
 from popdesign.population.trial import Course, Trial
-from popdesign.runtime.draws import stream
+from popdesign.runtime import limits
+from popdesign.runtime.draws import normal_draws, pack_numbers, stream, uniforms
 from popdesign.runtime.threads import run_all
 from popdesign.study.designs import Arm, Design
 from popdesign.study.observations import Observation
@@ -42,13 +43,11 @@ def _profile(study: Study, design: Design, at: int, name: str, seed: int) -> pd.
     if not sampled:
         return None
     event = observation.distribution == "time_to_event"
-    points = sorted(
-        sampled.union(_between(arm, max(sampled)[0], event) if not study.static else ())
-    )
+    between = () if study.static else _between(arm, max(sampled)[0], event)
+    points = sorted(sampled.union(between))
     # An event has one row, whose time is the end of follow-up. Others take all their times at once.
-    groups = [
-        points[i : i + (1 if event else 500)] for i in range(0, len(points), 1 if event else 500)
-    ]
+    step = 1 if event else limits.SAMPLES
+    groups = [points[at : at + step] for at in range(0, len(points), step)]
     bands = [_bands(_course(study, design, at, name, group), observation, seed) for group in groups]
     table = pd.DataFrame(np.hstack(bands).T, columns=list(_BANDS))
     labels = {"arm": design.arm_names[at], "observation": name, "time": [t for t, _ in points]}
@@ -74,16 +73,18 @@ def _course(
     study: Study, design: Design, at: int, name: str, points: list[tuple[float, bool]]
 ) -> Course:
     """Among the other arms, so that the model already compiled for the design serves."""
-    times = [TimesAt((time,), side="after") if after else time for time, after in points]
+    times = tuple(TimesAt((time,), side="after") if after else time for time, after in points)
     arms = list(design.arms)
-    arms[at] = replace(arms[at], times={name: times}, missed=0.0, dropout_rate=0.0)  # type: ignore[dict-item]
+    arms[at] = replace(arms[at], times={name: times}, missed=0.0, dropout_rate=0.0)
     return Trial(study, arms).courses[at]
 
 
 def _bands(course: Course, observation: Observation, seed: int) -> np.ndarray:
-    found = predict(course, random_cases(course, stream(seed, 0), _SUBJECTS)[0])
-    errors = np.random.default_rng(stream(seed, 1)).standard_normal((_SUBJECTS // 2, 1))
-    observed = found._replace(mean=found.mean + found.sd * np.vstack([errors, -errors]))
+    source, used = stream(seed, 0), course.trial.population.random + course.circumstances
+    found = predict(course, random_cases(course, source, _SUBJECTS)[0])
+    # The next coordinate of the same Sobol points, so that errors and subjects are jointly even.
+    errors = normal_draws(uniforms(source, pack_numbers(1, 0, _SUBJECTS)[0], used + 1)[:, -1])
+    observed = found._replace(mean=found.mean + found.sd * errors.reshape(-1, 1))
     with np.errstate(invalid="ignore", over="ignore"):
         inner = np.quantile(_natural(found, observation), _BAND, axis=0)
         outer = np.quantile(_natural(observed, observation), _BAND[::2], axis=0)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
@@ -62,16 +63,17 @@ class Findings:
     def sensitivity(self) -> Sensitivity | None:
         if not self.with_sensitivity:
             return None
+        options: dict[str, Any] = self._options | {"tolerance": self.scenario_tolerance}
         return sensitivity(
             self.study,
             self.candidates,
             criterion=self.settings.criterion,
             ranking=self.ranking,
             shortlist=SHORTLIST if len(self.candidates) > 3 * SHORTLIST else None,
-            **self._options | {"tolerance": self.scenario_tolerance},
+            **options,
         )
 
     @property
-    def _options(self) -> dict:
+    def _options(self) -> dict[str, Any]:
         own = {key: getattr(self.settings, key) for key in ("tolerance", "seed", "effort")}
         return own | self.settings.thresholds._asdict()

@@ -26,7 +26,7 @@ def plot_rse(comparison: Comparison, ax: Axes | None = None) -> Axes:
     for method, shift in zip(comparison.results, (0, -0.2, 0.2), strict=False):
         ax.plot(finite[method], rows + shift, ls="", label=method, **METHOD_STYLES[method])
     ax.plot(finite["complete"], rows, "|", color=GREY, ms=12, mew=1.5, label="complete data")
-    for row in np.flatnonzero(finite["exact"].isna()):
+    for row in np.flatnonzero(finite["exact"].isna()).tolist():
         reason = (
             "no RSE for a value of 0" if np.isnan(table["exact"].iloc[row]) else "not estimable"
         )

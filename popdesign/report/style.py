@@ -64,7 +64,7 @@ def legend(ax: Axes, handles: Sequence[Any] | None = None) -> None:
     if handles:
         ax.legend(
             handles,
-            [handle.get_label() for handle in handles],
+            [str(handle.get_label()) for handle in handles],
             loc="lower left",
             bbox_to_anchor=(0, 1),
             ncols=4,

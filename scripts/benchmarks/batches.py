@@ -12,9 +12,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import psutil
 import pyarrow as pa
-from benchmarks.harness import DESIGNS, Measurement
 from distributed import LocalCluster
 from pyarrow.csv import CSVWriter, WriteOptions
+
+from benchmarks.harness import DESIGNS, Measurement
 
 WARFARIN = DESIGNS / "warfarin.toml"
 GRID = "0.25,0.5,1,2,4,6,12,24,36,48,72,120"
