@@ -120,7 +120,8 @@ def _rivals(
         design = guide.winner().design
         found = best if design == best.design else assess(objective, design, settings.evaluate)
         loss = 1 - found.criterion / best.criterion if best.criterion else 0.0
-        rivals[method] = Rival(design, found.criterion, loss, found.meets)
+        converged = all(one.converged for one in found.informations)
+        rivals[method] = Rival(design, found.criterion, loss, found.meets, converged)
     return rivals
 
 

@@ -108,6 +108,7 @@ class Rival(NamedTuple):
     criterion: float
     loss: float
     meets: bool
+    converged: bool
 
 
 @dataclass(eq=False, repr=False)
@@ -129,6 +130,12 @@ class Found(Shown):
 
     def save(self, path: FilePath, name: str = "optimal") -> None:
         save(self.study(name), path)
+
+    @property
+    def _information_notes(self) -> list[str]:
+        """What the design alone cannot estimate, the prior may."""
+        found = self.information
+        return found.notes[0 if self.prior is None else len(found.inestimable) :]
 
     def _rows(self) -> list[tuple[str, float, float, float]]:
         study, found = self.information.study, self.information
@@ -182,13 +189,14 @@ class Optimum(Found):
         for method, rival in self.first_order.items():
             verdict = f"would have lost {rival.loss:.1%}" if rival.loss > 5e-4 else "loses nothing"
             verdict += "" if rival.meets else ", and really misses the required precision"
+            verdict += "" if rival.converged else ", though the tolerance was not met"
             subjects = sum(arm.subjects for arm in rival.design.arms)
             other = f" with {subjects:g} subjects" * (subjects != self.totals["subjects"])
             lines.append(f"The {method} optimum{other} {verdict}.")
         return lines
 
     def blocks(self) -> list[Block]:
-        notes = [*self.notes, *self.information.notes]
+        notes = [*self.notes, *self._information_notes]
         return [
             *super().blocks(),
             table_of(self.requirements),

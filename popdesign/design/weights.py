@@ -58,7 +58,7 @@ class Weights(Found):
             f"their efficiency is at least {self.efficiency_bound:.4%}{exact}.\n"
             f"Whole subjects keep {self.rounding_efficiency:.2%} of that."
         )
-        notes = "\n".join(self.information.notes)
+        notes = "\n".join(self._information_notes)
         return [Table(_COLUMNS, self.rows), verdict, *super().blocks(), notes]
 
     def to_dict(self) -> dict[str, Any]:
@@ -106,7 +106,7 @@ def _exact_mixture(
         rows = sorted(set(np.flatnonzero(close).tolist()) - settled)
         if not rows:
             return mixture
-        refined = run_all(partial(matrices, 0.02), rows, "Refining the contenders")
+        refined = run_all(partial(matrices, 0.01), rows, "Refining the contenders")
         for stack, found in zip(stacks, zip(*refined, strict=True), strict=True):
             stack[rows] = found
         settled.update(rows)

@@ -42,7 +42,7 @@ class SampleSize(Found):
         return [
             *super().blocks(),
             table_of(self.requirements),
-            "\n".join([*self.information.notes, verdict]),
+            "\n".join([*self._information_notes, verdict]),
         ]
 
     def to_dict(self) -> dict[str, Any]:

@@ -164,16 +164,21 @@ class ExactExplorer:
         self._trial = Trial(objective.scenarios[0].study, space.design_at(typical).arms)
         self.caution, self.cut_short = 2 * settings.tolerance, False
         self._work, self._lenses = 2 * WORK_LIMIT * settings.effort, dict[Level | None, _Lens]()
-        level = self._level(3.0, 0.02)
+        level = self._level(3.0, 0.002)
         self._coarse, self._working = self._lens(level and level.cheaper(8)), self._lens(level)
         self.working = self._working.judge
 
     def _level(self, looseness: float, share: float) -> Level | None:
-        """For a multiple of the tolerance, within a share of the limit on work."""
+        """For a multiple of the tolerance, within a share of the limit on work.
+
+        Common draws make differences far more precise than values, so the shares can be small.
+        """
         count = len(self._objective.scenarios)
         averaging = math.sqrt(count) if self._objective.references is None else 1
         tolerance = looseness * averaging * self._settings.tolerance
-        return level_for(self._trial, tolerance, self._seed, share * self._settings.effort / count)
+        return level_for(
+            self._trial, tolerance, self._seed, share * self._settings.effort / count**0.5
+        )
 
     def _lens(self, level: Level | None) -> _Lens:
         if level not in self._lenses:
@@ -184,13 +189,13 @@ class ExactExplorer:
 
     @cached_property
     def _fine(self) -> _Lens:
-        return self._lens(self._level(1.0, 0.25))
+        return self._lens(self._level(1.0, 0.015))
 
     @cached_property
     def final(self) -> Judge:
         """Where it costs little, it tells apart designs that differ by less than the tolerance."""
         cheap = self._fine.work < _LITTLE_WORK * self._settings.effort / 25
-        return (self._lens(self._level(0.5, 0.25)) if cheap else self._fine).judge
+        return (self._lens(self._level(0.5, 0.02)) if cheap else self._fine).judge
 
     def _affords(self, points: float, lens: _Lens) -> bool:
         """If so, the work is booked."""
