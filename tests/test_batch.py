@@ -152,7 +152,7 @@ def test_results_of_another_format_are_refused(tmp_path):
 
 
 def test_scenarios_come_from_a_table_in_any_locale(tmp_path):
-    text = "Scenario;KA (1/h);variance(CL);Notes\nslow;0,5;;from adults\nwide;;0,3;\n"
+    text = "Scenario;KA (1/h);variance（CL）;Source\nslow;0,5;;from adults\nwide;;0,3;\n"
     (tmp_path / "scenarios.csv").write_text(text)
     typed = {"slow": {"ka": 0.5}, "wide": {"variance(CL)": 0.3}}
     tables = [

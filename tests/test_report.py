@@ -122,6 +122,11 @@ def test_singular_designs_are_a_finding(tmp_path):
     assert "None of the 2 candidates" in text and "The design cannot estimate slope." in text
 
 
+def test_scenarios_by_first_order_are_labelled_so(tmp_path):
+    popdesign.write_report(STUDY, tmp_path / "report.html", design="rich", sensitivity="fo-block")
+    assert "This answer is by the approximation fo-block" in text_of(tmp_path / "report.html")
+
+
 def test_profile_bands_are_the_quantiles_of_the_model():
     study = popdesign.loads("""
     model = "conc = 100 / V * exp(-0.1 * t)\\nhazard = 0.2 / V"

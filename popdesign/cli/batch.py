@@ -2,7 +2,8 @@
 
 import sys
 import time
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +12,7 @@ import typer
 
 import popdesign
 from popdesign.cli import options
-from popdesign.cli.output import show
+from popdesign.cli.output import close_progress, show
 from popdesign.cli.rank import chosen_candidates
 from popdesign.runtime.errors import StudyError
 from popdesign.runtime.threads import reporting_progress
@@ -30,13 +31,26 @@ class _ProgressLines:
     def __call__(self, label: str, done: float, total: float) -> None:
         now = time.monotonic()
         started, before = self._starts.setdefault(label, (now, done))
-        if now < self._due or 0 < done == before:
+        if now < self._due or (done and now - started < _QUIET):
             return
         self._due = now + _QUIET + (now - started) / 10
         if done:
-            left = timedelta(seconds=round((total - done) * (now - started) / (done - before)))
+            left = timedelta(
+                seconds=round((total - done) * (now - started) / max(done - before, 1))
+            )
             label += f": {done:,} of {total:,}, about {left} left"
         print(label, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def _watched() -> Iterator[None]:
+    try:
+        with nullcontext() if sys.stderr.isatty() else reporting_progress(_ProgressLines()):
+            yield
+    except KeyboardInterrupt:
+        close_progress()
+        print("Stopped. Finished rows are kept: run the same command to resume.", file=sys.stderr)
+        raise
 
 
 def batch(
@@ -77,7 +91,7 @@ def batch(
     source = candidates
     if choose is not None or times is not None:
         source = chosen_candidates(loaded, candidates, choose, times, design, arm, observation)
-    with nullcontext() if sys.stderr.isatty() else reporting_progress(_ProgressLines()):
+    with _watched():
         summary = popdesign.batch(
             loaded,
             [design] if source is None and design else source,

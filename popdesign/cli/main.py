@@ -58,6 +58,7 @@ for _command in (
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our matrices are small, and threads ours
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         with keeping_users_informed():
             app(prog_name="popdesign")

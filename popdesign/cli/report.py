@@ -24,7 +24,9 @@ def report(
     arm: options.ArmName = None,
     observation: options.ObservationName = None,
     criterion: options.CriterionName = "D",
-    sensitivity: Annotated[bool, typer.Option(help="Include the sensitivity section.")] = True,
+    sensitivity: Annotated[
+        str, typer.Option(help="That section's method: exact, fo, fo-block, auto or none.")
+    ] = "auto",
     validate: Annotated[
         int | None, typer.Option(metavar="N", help="Add a section on N simulated, refitted trials.")
     ] = None,

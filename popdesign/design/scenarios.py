@@ -1,6 +1,8 @@
 """Named sets of parameter values, from Python or from a table."""
 
 import os
+import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from itertools import product
 from math import isnan, prod
@@ -17,6 +19,7 @@ BASELINE = "baseline"
 MOST_SCENARIOS = 10_000
 _NAME = "scenario"
 _REMARKS = ("note", "notes", "comment", "comments")
+_NUMERIC = re.compile(r"[-+−.,]*\d")
 
 Values = Mapping[str, float]
 
@@ -69,7 +72,8 @@ def _read(study: Study, source: Any) -> dict[str, Values]:
     table = tables.read_table(source, known.__contains__)
     _check_count(len(table))
     tables.refuse_first(table.summary_rows() | table.overlong_rows())
-    columns = {name: table.numbers(at).tolist() for name, at in _columns(study, table).items()}
+    places = _columns(study, table, known)
+    columns = {name: table.numbers(at).tolist() for name, at in places.items()}
     return {
         name: {key: column[row] for key, column in columns.items() if not isnan(column[row])}
         for row, name in enumerate(_names(table))
@@ -89,11 +93,12 @@ def _names(table: tables.Table) -> list[str]:
     return names
 
 
-def _columns(study: Study, table: tables.Table) -> dict[str, int]:
+def _columns(study: Study, table: tables.Table, known: set[str]) -> dict[str, int]:
+    """A column of words is a remark. One with numbers must name a quantity."""
     columns: dict[str, int] = {}
     for at, heading in enumerate(table.header):
-        blank = not heading and not any(table.texts(at).to_pylist())
-        if blank or table.keys[at] in (_NAME, *_REMARKS):
+        numeric = any(map(_NUMERIC.match, table.texts(at).to_pylist()))
+        if table.keys[at] in (_NAME, *_REMARKS) or not (numeric or table.keys[at] in known):
             continue
         name = check.within(f"column {at + 1}", _quantity_headed, study, heading)
         if columns.setdefault(name, at) != at:
@@ -105,6 +110,7 @@ def _columns(study: Study, table: tables.Table) -> dict[str, int]:
 
 def _quantity_headed(study: Study, heading: str) -> str:
     """Case counts only where it tells quantities apart, and a typical value may carry a unit."""
+    heading = unicodedata.normalize("NFKC", heading)
     names = [quantity.name for quantity in study.quantities]
     spellings = heading.casefold(), column_key(heading)
     alike = [name for name in names if name.casefold() in spellings]

@@ -9,10 +9,11 @@ from popdesign.design.what_if import candidates_or_design
 from popdesign.fisher.comparison import checked_thresholds
 from popdesign.fisher.exact import DEFAULT_TOLERANCE
 from popdesign.report import sections
-from popdesign.report.findings import Findings
+from popdesign.report.findings import SCENARIO_METHODS, Findings
 from popdesign.report.page import Section, render
 from popdesign.report.provenance import reproduction
 from popdesign.report.verdict import verdict
+from popdesign.study import values as check
 from popdesign.study.candidates import DesignLike
 from popdesign.study.files import FilePath, write_text
 from popdesign.study.result_files import check_place
@@ -38,7 +39,7 @@ def write_report(
     *,
     design: DesignLike = None,
     criterion: str = "D",
-    sensitivity: bool = True,
+    sensitivity: str = "auto",
     effort: float = 1.0,
     weak: float = 0.5,
     disagreement: float = 1.25,
@@ -46,10 +47,12 @@ def write_report(
 ) -> Findings:
     """Write one HTML file about the best candidate, and return what it was written from.
 
-    The candidates are by default the study's named designs, or `design` alone. Each of `extra`
-    takes the findings and returns a further Section.
+    The candidates are by default the study's named designs, or `design` alone. `sensitivity` is
+    the method of that section, "auto" or "none". Each of `extra` takes the findings and returns a
+    further Section.
     """
     check_place(output)
+    check.choice(sensitivity, "sensitivity", SCENARIO_METHODS)
     settings = Settings(criterion, tolerance, effort, seed, checked_thresholds(weak, disagreement))
     listed = candidates_or_design(study, candidates, design)
     criterion_of(study, listed.base, criterion)  # a single design would never try it

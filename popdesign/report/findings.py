@@ -11,11 +11,15 @@ from popdesign.design.ranking import rank
 from popdesign.design.sensitivity_result import Sensitivity
 from popdesign.design.what_if import sensitivity
 from popdesign.fisher.comparison import Comparison, compare
+from popdesign.fisher.evaluation import METHODS
+from popdesign.fisher.first_order import has_first_order
 from popdesign.study.candidate_set import Candidates
 from popdesign.study.designs import Design
 from popdesign.study.study import Study
 
+SCENARIO_METHODS = ("auto", "none", *METHODS)
 SHORTLIST = 4
+_COSTLY_EFFECTS = 4
 _LOOSER = 4  # the tolerance in the scenarios of the sensitivity section, as a multiple
 
 
@@ -26,7 +30,7 @@ class Findings:
     study: Study
     candidates: Candidates
     settings: Settings
-    with_sensitivity: bool
+    scenarios_by: str  # one of SCENARIO_METHODS
 
     @cached_property
     def ranking(self) -> pd.DataFrame | None:
@@ -59,16 +63,28 @@ class Findings:
     def scenario_tolerance(self) -> float:
         return max(min(_LOOSER * self.settings.tolerance, 0.05), self.settings.tolerance)
 
+    @property
+    def _scenario_method(self) -> str:
+        """Dozens of exact evaluations of a large nonlinear system would take many minutes."""
+        if self.scenarios_by != "auto":
+            return self.scenarios_by
+        trial = self.comparison.exact.trial
+        costly = not trial.likelihood.linear and trial.population.random >= _COSTLY_EFFECTS
+        return "fo-block" if costly and has_first_order(self.study) else "exact"
+
     @cached_property
     def sensitivity(self) -> Sensitivity | None:
-        if not self.with_sensitivity:
+        method = self._scenario_method
+        if method == "none":
             return None
         options: dict[str, Any] = self._options | {"tolerance": self.scenario_tolerance}
         return sensitivity(
             self.study,
             self.candidates,
+            method,
             criterion=self.settings.criterion,
-            ranking=self.ranking,
+            follow=self.name,
+            ranking=self.ranking if method == "exact" else None,
             shortlist=SHORTLIST if len(self.candidates) > 3 * SHORTLIST else None,
             **options,
         )

@@ -19,10 +19,9 @@ _MOST_PRINTED, _MOST_EMBEDDED = 12, 2000  # candidates
 def reproduction(findings: Findings) -> Section:
     settings = findings.settings
     chosen = {key: getattr(settings, key) for key in ("criterion", "tolerance", "seed", "effort")}
-    chosen |= settings.thresholds._asdict()
+    chosen |= settings.thresholds._asdict() | {"sensitivity": findings.scenarios_by}
     words = ["popdesign", "report", "study.toml", "--output", "report.html"]
     words += [word for key, value in chosen.items() for word in (f"--{key}", str(value))]
-    words += ["--no-sensitivity"] * (not findings.with_sensitivity)
     versions = [f"{name} {version(name)}" for name in _LIBRARIES]
     return Section(
         "How to reproduce this report",

@@ -177,11 +177,13 @@ def sensitivity(findings: Findings) -> Section | None:
     result = findings.sensitivity
     if result is None:
         return None
-    tolerance = f"{100 * findings.scenario_tolerance:.2g}%"
+    how = f"to a tolerance of {100 * findings.scenario_tolerance:.2g}%"
+    if result.method != "exact":
+        how = f"by the approximation {result.method}. The option --sensitivity exact avoids that"
     return Section(
         "Sensitivity",
         [
-            f"Each scenario changes one assumption, and is computed to a tolerance of {tolerance}.",
+            f"Each scenario changes one assumption, and is computed {how}.",
             " ".join([*result.standing(), *result.precision(), *result.details()]),
             _changes(result),
             _limits(result),

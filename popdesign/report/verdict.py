@@ -137,7 +137,7 @@ def _trust(findings: Findings) -> Point:
         lines.append(f"{_KNOWN_AS[method]} {_fault(comparison, method)}.")
         if pick := wrong_picks.get(method):
             lines.append(f"It would have picked “{pick['candidate']}”, losing {pick['loss']:.1%}.")
-    lines.append("This verdict rests on exact information, not on these approximations.")
+    lines.append("The two answers above rest on exact information instead.")
     return Point(question, " ".join(lines), "good" if lines[0] == "Yes." else "warning")
 
 
@@ -145,6 +145,8 @@ def _robustness(findings: Findings) -> list[Point]:
     result = findings.sensitivity
     if result is None or not (lines := [*result.standing(), *result.precision()]):
         return []
+    if result.method != "exact":
+        lines.append(f"This answer is by the approximation {result.method}, not exact information.")
     if result.shortlist:
         lines.append("Only leading candidates were ranked again.")
     if failed := int((result.scenarios["error"] != "").sum()):
