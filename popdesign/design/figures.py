@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from popdesign.design.criteria import criterion_of
+from popdesign.design.flags import flags_of
 from popdesign.design.race import Runner
-from popdesign.design.ranking import flags_of
 from popdesign.design.schedules import first_order_columns
 from popdesign.fisher.directions import Thresholds
 from popdesign.fisher.first_order import FIRST_ORDER, design_terms, has_first_order

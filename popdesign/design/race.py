@@ -1,4 +1,4 @@
-"""Exact information of many candidates on common draws, with more effort for those that could win."""
+"""Exact information of many candidates on common draws, with more effort for likely winners."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -7,7 +7,7 @@ import numpy as np
 
 from popdesign.design.criteria import Criterion
 from popdesign.design.schedules import naming
-from popdesign.fisher.bracket import Bracket, best_estimate, half_width
+from popdesign.fisher.bracket import Bracket, half_width
 from popdesign.fisher.exact import Estimate, first_estimate
 from popdesign.fisher.precision import Precision
 from popdesign.fisher.simulated import REPLICATES, WORK_LIMIT
@@ -25,11 +25,11 @@ class Score:
     `replicates` are jackknife values. Those of two candidates pair up, draw for draw.
     """
 
-    def __init__(self, bracket: Bracket, criterion: Criterion) -> None:
-        upper, gap = bracket.upper.mean(0), bracket.gap.mean(0)
-        self.matrix = best_estimate(bracket)
+    def __init__(self, bracket: Bracket, best: np.ndarray, criterion: Criterion) -> None:
+        upper, gap = (part.sum(0) / len(part) for part in bracket[:2])
+        self.matrix = best
         middles = np.broadcast_to(bracket.upper - 0.5 * bracket.gap, (REPLICATES, *upper.shape))
-        left_out = self.matrix - (middles - middles.mean(0)) / (REPLICATES - 1)
+        left_out = self.matrix - (middles - (upper - 0.5 * gap)) / (REPLICATES - 1)
         precision = Precision.of(np.concatenate([[self.matrix, upper, upper - gap], left_out]))
         self.d_criterion, self.se = float(precision.d_criterion[0]), precision.se[0]
         values = criterion(precision)
@@ -37,9 +37,9 @@ class Score:
         self.above, self.below = logs[1] - logs[0], logs[0] - logs[2]
         self.centre, self.replicates = logs[0], (REPLICATES - 1) * (logs[0] - logs[3:])
 
-    def lead_over(self, other: "Score", caution: float = 1.0) -> float:
+    def lead_over(self, other: "Score") -> float:
         """What is left of its lead once all numerical error has gone against it."""
-        noise = caution * float(half_width(self.replicates - other.replicates))
+        noise = float(half_width(self.replicates - other.replicates))
         return self.centre - self.below - other.centre - other.above - noise
 
 
@@ -58,7 +58,7 @@ class Runner:
 
     def _note(self, estimate: Estimate) -> None:
         self.bracket, self.errors = estimate.bracket, estimate.errors
-        self.score = Score(self.bracket, self._criterion)
+        self.score = Score(self.bracket, self.errors.best, self._criterion)
 
     def rest(self) -> None:
         self._estimate = None
@@ -94,12 +94,12 @@ def _started(
 
 def _contenders(runners: list[Runner], top: int) -> list[int]:
     """Those whom fewer than `top` of the leaders are sure to beat."""
-    leaders = sorted(runners, key=lambda r: r.score.below - r.score.centre)[: top + 2]
-    return [
-        row
-        for row, runner in enumerate(runners)
-        if sum(leader.score.lead_over(runner.score, _CAUTION) > 0 for leader in leaders) < top
-    ]
+    scores = [runner.score for runner in runners]
+    highest = np.array([score.centre + score.above for score in scores])
+    lowest = np.array([score.centre - score.below for score in scores])
+    leaders, replicates = np.argsort(-lowest)[: top + 2], np.array([s.replicates for s in scores]).T
+    noise = _CAUTION * half_width(replicates[:, leaders, None] - replicates[:, None])
+    return np.flatnonzero((lowest[leaders, None] - highest > noise).sum(0) < top).tolist()
 
 
 def race(
@@ -111,7 +111,7 @@ def race(
     top: int = 1,
     also: Iterable[int] = (),
 ) -> list[Runner]:
-    """Meets the (tolerance, effort) for all that could be among the `top`, and the rows in `also`."""
+    """Meets the (tolerance, effort) for all that could be among the `top`, and for `also`."""
     runners, also = _started(study, candidates, criterion, seed, top), set(also)
 
     def refine(row: int) -> None:

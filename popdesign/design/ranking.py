@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from popdesign.design.earlier import prior_matrix
+from popdesign.design.flags import flag_columns
 from popdesign.design.objective import Aim, Scenario
 from popdesign.design.race import Runner, race
 from popdesign.design.robust_ranking import Merits, exact_merits, first_order_merits
 from popdesign.design.schedules import first_order_columns
 from popdesign.design.uncertainty import Doubts
 from popdesign.fisher.comparison import checked_thresholds
-from popdesign.fisher.directions import Direction, Thresholds, find_directions
+from popdesign.fisher.directions import Thresholds
 from popdesign.fisher.evaluation import check_method
 from popdesign.fisher.exact import DEFAULT_TOLERANCE, check_accuracy
 from popdesign.fisher.first_order import FIRST_ORDER, has_first_order
@@ -93,29 +94,6 @@ def _by_first_order(
     return _table(candidates, population_of(study), found, order, {"rank": places})
 
 
-def flags_of(
-    runner: Runner, matrices: Mapping[str, np.ndarray], population: Population, limits: Thresholds
-) -> dict[str, Any]:
-    found = find_directions(runner.bracket, matrices, population.units, limits)
-    weak = [d for d in found if d.kind == "eigenvector" and d.se_exact > limits.weak]
-    words = [f"weak: {population.names[np.abs(d.loadings).argmax()]}" for d in weak[:1]]
-    words += ["singular"] * (runner.score.d_criterion == 0)
-    differing = dict.fromkeys(d.method for d in found if d.disagrees)
-    flags = "; ".join([*words, *(f"{method} disagrees" for method in differing)])
-    ratios = {f"se_ratio_{method}": _worst_ratio(found, method) for method in matrices}
-    return {
-        "weak": any(d.weak for d in found),
-        "disagrees": bool(differing),
-        "flags": flags,
-    } | ratios
-
-
-def _worst_ratio(found: list[Direction], method: str) -> float:
-    """The method's SE over the exact one, in the direction where that is farthest from 1."""
-    ratios = [d.se_ratio for d in found if d.method == method and d.se_ratio >= 0]
-    return max(ratios, key=lambda ratio: max(ratio, 1 / max(ratio, 1e-300)), default=np.nan)
-
-
 def _by_exact(
     study: Study,
     candidates: Candidates,
@@ -142,12 +120,6 @@ def _by_exact(
         figures[:, 1], figures[:, 2:] = total.d_criterion, total.se
     order = np.argsort(-figures[:, 0], kind="stable")
     places = _exact_places(runners, order, accuracy[0])
-    flags = [
-        flags_of(
-            runner, {method: stack[row] for method, stack in matrices.items()}, population, limits
-        )
-        for row, runner in enumerate(runners)
-    ]
     more = {
         "rank": places,
         "tied": np.bincount(places)[places] > 1,
@@ -158,7 +130,7 @@ def _by_exact(
         "picked_by": [
             ", ".join(m for m in picks if picks[m] == row) for row in range(len(runners))
         ],
-        **{key: [flag[key] for flag in flags] for key in flags[0]},
+        **flag_columns(runners, matrices, population, limits),
     }
     table = _table(candidates, population, figures, order, more)
     best = figures[order[0], 0] or np.nan

@@ -103,10 +103,16 @@ class Precision:
         return from_packs(covariances, self.count)
 
 
+def scaled_spectrum(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Columns W and values with W' matrix W = diag(values), found on a unit diagonal."""
+    diagonal = matrices.diagonal(0, -2, -1)
+    scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1.0))[..., None]
+    values, vectors = np.linalg.eigh(matrices * scale * scale.mT)
+    return vectors * scale, values
+
+
 def split_space(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Columns W with W' matrix W = identity, and columns that span the matrix's null space."""
-    diagonal = matrix.diagonal()
-    scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1.0))[:, None]
-    values, vectors = np.linalg.eigh(matrix * scale * scale.T)
-    informed, vectors = values > SINGULAR, vectors * scale
+    vectors, values = scaled_spectrum(matrix)
+    informed = values > SINGULAR
     return vectors[:, informed] / np.sqrt(values[informed]), vectors[:, ~informed]

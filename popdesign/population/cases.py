@@ -27,6 +27,8 @@ class Cases(NamedTuple):
 def to_packs(values: np.ndarray) -> np.ndarray:
     """(cases, items) to (packs, items, LANES), repeating the last case to fill up."""
     count, items = values.shape
+    if count == 1:
+        return in_every_lane(values[0])
     if count % LANES:
         values = values[np.minimum(np.arange(count + -count % LANES), count - 1)]
     packs = values.reshape(len(values) // LANES, LANES, items)
@@ -35,6 +37,8 @@ def to_packs(values: np.ndarray) -> np.ndarray:
 
 def from_packs(packs: np.ndarray, count: int) -> np.ndarray:
     """(packs, ..., LANES) to (cases, ...)."""
+    if count == 1:
+        return packs[:1, ..., 0]
     lanes_second = packs.transpose(0, -1, *range(1, packs.ndim - 1))
     return lanes_second.reshape(len(packs) * LANES, *packs.shape[1:-1])[:count]
 
