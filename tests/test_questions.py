@@ -122,7 +122,7 @@ def test_the_curve_holds_the_optimum_for_each_number_of_samples():
         (["power", "--effect", "CL", "--equivalence", "0.1,0.2"], "power", 1.0),
         (["paediatric"], "passes", True),
         (["shrinkage"], "converged", True),
-        (["windows", "--efficiency", "0.9"], "least_efficiency", 0.9),
+        (["windows", "--efficiency", "0.97"], "least_efficiency", 0.97),
         (["weights", "--choose", "3", "--from", "0.25,4,6,12,120"], "efficiency_bound", 1.0),
         (["curve", "--samples", "3,4"], "method", BLOCK),
         (["rank", "--uncertain", "CL=30", "--draws", "4", "--robust", "maximin"], "method", BLOCK),

@@ -79,6 +79,8 @@ def _listed(study: Study, scenarios: Any) -> list[Study]:
 
 
 def _drawn(study: Study, uncertain: Any, count: int, seed: int) -> list[Study]:
+    if getattr(uncertain, "study", None) == study:  # its own fit, whose draws are all valid
+        return uncertain.studies(count, seed)
     uncertain = getattr(uncertain, "covariance", uncertain)  # of a fit
     draw = _correlated if hasattr(uncertain, "columns") else _independent
     columns = draw(study, uncertain, count, seed)
