@@ -177,9 +177,11 @@ def test_chances_that_round_to_zero_and_one(trials):
     kind = (
         {"distribution": "binomial", "trials": trials} if trials else {"distribution": "bernoulli"}
     )
-    model = "y = 1 - exp(-b * t * a^3)"
+    model = "y = 1 - exp(-t^(2 * b) * a^3)"
     study, short = (study_of(model, {"y": kind}, times=times) for times in ([0, 1, 9], [1, 9]))
-    sample = counted(lambda q, a, t: stats.binom(trials or 1, -np.expm1(-q["b"] * t * a**3)))
+    sample = counted(
+        lambda q, a, t: stats.binom(trials or 1, -np.expm1(-(t ** (2 * q["b"])) * a**3))
+    )
     agrees(study, summed(short, independent(sample, times=[1, 9])))
 
 

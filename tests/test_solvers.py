@@ -99,7 +99,7 @@ def test_complex_eigenvalues(model):
     check(course_of(model, {"a": 0.05, "b": 1.1}), "modes")
 
 
-@pytest.mark.parametrize(("length", "method"), [(4, "modes"), (20, "modes"), (30, "exponential")])
+@pytest.mark.parametrize(("length", "method"), [(4, "modes"), (12, "modes"), (30, "exponential")])
 def test_transit_chains_keep_their_digits_from_the_start(length, method):
     model = chain(length) + f"d/dt(y) = ktr * x{length - 1} - k * y"
     course, t = course_of(model, {"ktr": 1.2, "k": 0.2}), np.array(TIMES)

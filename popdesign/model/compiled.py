@@ -1,16 +1,19 @@
 """A compiled model, and the solvers made from it."""
 
-import threading
 from collections.abc import Callable, Hashable
+from copy import copy
 from functools import cache
 from typing import Any
 
 import numpy as np
+from numba.core.compiler_lock import global_compiler_lock
 
 from popdesign.language.parser import parse_model
 from popdesign.model.derivatives import Calculus
+from popdesign.model.differences import run_with_differences
 from popdesign.model.emit import link
 from popdesign.model.exponential import exponential_step
+from popdesign.model.graph import allow_nodes
 from popdesign.model.layout import ROUTE, SOLVER, Solver
 from popdesign.model.listing import Listing, listing
 from popdesign.model.ode import ode_step
@@ -19,20 +22,23 @@ from popdesign.model.repeats import repeat_doses
 from popdesign.model.structure import Structure
 from popdesign.model.sweep import run_record
 from popdesign.model.system import System
+from popdesign.runtime import limits
 from popdesign.runtime.cache import cached, digest, source_digest
 from popdesign.runtime.jit import address_of
 from popdesign.runtime.packs import PACK_BYTES
 
 # Given a system and a description of what is observed: for each readout, a program an observation.
 Readouts = Callable[[System, Any], list[list[Program]]]
-DEFAULT_TOLERANCE = 1e-6
-_lock = threading.RLock()  # the graph's table of shared nodes is not safe for threads
+DEFAULT_TOLERANCE, _DIFFERENCED_TOLERANCE = 1e-6, 1e-9
 
 
 class CompiledModel:
+    needs_covariance = False  # whether a solver must be told where the random effects' matrix is
+
     def __init__(self, key: str, code: Listing) -> None:
         self.timeless, self.may_jump = code.timeless, code.may_jump
-        self._size = code.size
+        self.may_kink, self._size = code.may_kink, code.size
+        self.instructions = sum(map(len, code.programs.values()))
         self._kernel, addresses = link(key, code.programs)
         routes = [(addresses[f"dose {i}"], *route) for i, route in enumerate(code.routes)]
         count = sum(name.startswith("readout") for name in addresses)
@@ -58,6 +64,20 @@ class CompiledModel:
         self.method = self.method if self.linear else "stepper"
         self.cost = 1.0 if "closed_form" in addresses or not fields["states"] else 8.0
 
+    def differenced(self, count: int, gradient_slot: int) -> "CompiledModel":
+        """A twin that adds second derivatives by the first `count` inputs to each row."""
+        twin = copy(self)
+        twin.needs_covariance = True
+        twin._header = header = self._header.copy()
+        twin.row_size += count * int(header["scores"][0])
+        header["run_once"], header["run"] = (
+            header["run"][0],
+            address_of(run_with_differences, SOLVER),
+        )
+        header["differenced"], header["gradient_slot"] = count, gradient_slot
+        header["row_size"], header["tolerance"] = twin.row_size, _DIFFERENCED_TOLERANCE
+        return twin
+
     def allow_repeats(self) -> None:
         """Needed before a record with REPEAT or STEADY events is run."""
         self._header["repeater"] = address_of(repeat_doses, SOLVER)
@@ -77,6 +97,7 @@ class CompiledModel:
 def _generate(
     structure: Structure, wrt: tuple[range, range], readouts: Readouts, observed: Hashable
 ) -> Listing:
+    allow_nodes(limits.GRAPH_NODES)
     system = System(structure, Calculus(*wrt))
     programs = readouts(system, observed)
     code = listing(system, [program for readout in programs for program in readout])
@@ -98,5 +119,5 @@ def compile_model(
     structure: Structure, wrt: tuple[range, range], readouts: Readouts, observed: Hashable
 ) -> CompiledModel:
     """`wrt` holds the inputs of first derivatives, then those of second ones, if any."""
-    with _lock:
+    with global_compiler_lock:  # the graph's table of shared nodes is not safe for threads
         return _compiled(structure, wrt, readouts, observed)

@@ -3,7 +3,7 @@
 States and their derivatives form one sparse linear system, stored by columns.
 """
 
-from popdesign.model.frame import call, controls, slot_rows, slots, states
+from popdesign.model.frame import call_on, controls, slot_rows, slots, states
 from popdesign.model.layout import ACTIVE, Solver
 from popdesign.runtime.jit import routine, step
 from popdesign.runtime.packs import (
@@ -33,7 +33,7 @@ def _read_column(solver: Solver, column: int, matrix: Packs) -> Pack:
     values, slopes = states(solver), slots(solver, solver.slope_at, solver.states)
     fill(values, 0.0)
     values[column], norm = 1.0, splat(0.0)
-    call(solver, solver.slopes_program)
+    call_on(solver, solver.slopes_program, solver.slope_at)
     for entry in range(starts[column], starts[column + 1]):
         matrix[entry] = slopes[rows[entry]]
         norm += in_cycle[entry] * abs(matrix[entry])
@@ -111,7 +111,7 @@ def _by_series(solver: Solver, lanes: Pack, share: Pack, start: Packs) -> None:
     term, slopes = states(solver), slots(solver, solver.slope_at, solver.states)
     copy(start, term)
     for order in range(1, solver.taylor_terms + 20):
-        call(solver, solver.slopes_program)
+        call_on(solver, solver.slopes_program, solver.slope_at)
         weight, counting = share / order, splat(0.0)
         for i in range(len(term)):
             term[i] = where(lanes, weight * slopes[i], 0.0)

@@ -80,6 +80,12 @@ def call(solver: Solver, program: int) -> int:
 
 
 @inlined
+def call_on(solver: Solver, program: int, slot: int) -> None:
+    """A program of slopes, which it keeps from this slot on."""
+    call_program(program, solver.frame, solver.frame + slot * PACK_BYTES)
+
+
+@inlined
 def run(solver: Solver, readout: int) -> None:
     """Solve the bound record for the inputs, and apply this readout to every row."""
     solver.readout = readout

@@ -9,6 +9,8 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
+from popdesign.runtime.errors import ModelError
+
 
 class Symbol(NamedTuple):
     """A value that a program reads or writes: one derivative of one member of a group."""
@@ -61,11 +63,23 @@ class Node:
 
 Value = Node | float
 _nodes: WeakValueDictionary[Hashable, Node] = WeakValueDictionary()
+_allowance = [math.inf, math.inf]  # what is left, of what
+
+
+def allow_nodes(count: int) -> None:
+    """Refuse a model that makes more than this many from now on."""
+    _allowance[:] = count, count
 
 
 def _shared(key: Hashable, operation: str, arguments: tuple[Node, ...], payload: Any) -> Node:
     node = _nodes.get(key)
     if node is None:
+        _allowance[0] -= 1
+        if _allowance[0] < 0:
+            raise ModelError(
+                f"model: with its derivatives it takes over {_allowance[1]:,} operations, too many "
+                "to compile. Use fewer states or random effects, or list parameters under fixed."
+            )
         node = _nodes[key] = Node(operation, arguments, payload)
     return node
 

@@ -46,7 +46,7 @@ ROUTE = np.dtype([(name, "i8") for name in ("program", "first", "count", "lagged
 SAME_TIME, LEAST_TIME = TIME_TOLERANCE, 1e-200
 
 _PROGRAMS = ("setup", "initial", "switches", "closed_form", "slopes", "factor", "solve")
-_ROUTINES = ("run", "stepper", "repeater")
+_ROUTINES = ("run", "stepper", "repeater", "run_once")
 GROUPS = (
     *("input", "covariate", "state", "slope", "elapsed", "delay", "span", "increment"),
     *("crossing", "total", "memory", "hoisted", "factored"),
@@ -66,10 +66,22 @@ _COUNTS = (
         "crossings",
         "periodic",
         "watched_count",
+        "value_count",
+        "differenced",
+        "gradient_slot",
     ),
     *("totals", "cleared", "row_size", "pending_size", "observations", "taylor_terms", "linear"),
 )
-_TABLES = ("routes", "readouts", "value_of", "watched", "column_starts", "column_rows", "in_cycle")
+_TABLES = (
+    "routes",
+    "readouts",
+    "values",
+    "value_of",
+    "watched",
+    "column_starts",
+    "column_rows",
+    "in_cycle",
+)
 _BINDING = (
     "frame",
     "events",
@@ -79,6 +91,7 @@ _BINDING = (
     "segment_count",
     "readout",
     "event",
+    "covariance",
 )
 SOLVER = np.dtype(
     [(f"{name}_program", "i8") for name in _PROGRAMS]

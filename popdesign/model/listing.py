@@ -23,6 +23,7 @@ class Listing(NamedTuple):
     size: int  # slots before the covariates' segments
     timeless: bool  # whether equal doses always have equal effects
     may_jump: bool  # whether the rates hold a step that moves with a differentiated input
+    may_kink: bool  # or a corner
 
 
 def _frontier(programs: Iterable[Program], is_early: Callable[[Node], bool]) -> list[Node]:
@@ -43,7 +44,7 @@ class _Assembler:
         self.state_parts = {part: position for position, part in enumerate(parts)}
         self.time_parts = {wrt: i for i, wrt in enumerate(components(system.elapsed.varies))}
         self.memory: dict[Symbol, int] = {}
-        self.starts = {"control": 0, "row": 0}
+        self.starts = {"control": 0}
 
     def position(self, symbol: Symbol) -> int:
         """Within its group."""
@@ -56,7 +57,10 @@ class _Assembler:
         return symbol.member
 
     def _slot(self, symbol: Symbol) -> tuple[bool, int]:
-        return symbol.group == "row", self.starts[symbol.group] + self.position(symbol)
+        """Rows and slopes lie wherever the caller says."""
+        if symbol.group in ("row", "slope"):
+            return True, self.position(symbol)
+        return False, self.starts[symbol.group] + self.position(symbol)
 
     def instructions(self, program: Program, kept: dict[Node, Symbol]) -> list[Instruction]:
         """All stores come last, so a program may overwrite what it reads."""
@@ -141,6 +145,7 @@ def _counts(system: System, assembler: _Assembler, sizes: dict[str, int]) -> dic
         "crossings": len(system.crossings),
         "periodic": system.periodic,
         "watched_count": len(system.watched),
+        "value_count": len(system.states),
         "totals": sizes["total"],
         "cleared": sizes["total"] + sizes["memory"],
         "row_size": sizes["row"],
@@ -191,7 +196,8 @@ def listing(system: System, readouts: list[Program]) -> Listing:
     routes = [_route(system, assembler, i) for i in range(len(doses))]
     tables = _coupling(system, assembler.state_parts)
     tables["value_of"] = [assembler.state_parts[i, ()] for i, _ in assembler.state_parts]
-    tables["watched"] = [assembler.state_parts[i, ()] for i in sorted(system.watched)]
+    tables["values"] = list(dict.fromkeys(tables["value_of"]))
+    tables["watched"] = [tables["values"][i] for i in sorted(system.watched)]
     sizes |= _scratch_sizes(counts, len(tables["column_rows"]), any(any(r[2:]) for r in routes))
     size = CONTROL_SLOTS
     for group in GROUPS:
@@ -208,4 +214,5 @@ def listing(system: System, readouts: list[Program]) -> Listing:
         size,
         timeless=system.linear and not system.crossings and not system.doses_vary(),
         may_jump=any(system.calculus.first & node.varies for node in jumps),
+        may_kink=any(system.calculus.first & node.varies for node in jumps + system.corners()),
     )

@@ -6,8 +6,10 @@ to each state's own size, so units do not matter.
 
 from typing import NamedTuple
 
+import numpy as np
+
 from popdesign.model.advance import clock, elapsed
-from popdesign.model.frame import call, controls, fail, slot_rows, slots, states
+from popdesign.model.frame import call, call_on, controls, fail, slot_rows, slots, states
 from popdesign.model.layout import (
     ACTIVE,
     SHIFT,
@@ -18,6 +20,7 @@ from popdesign.model.layout import (
     Solver,
 )
 from popdesign.model.tableaux import (
+    EXPLICIT_APART,
     EXPLICIT_ERROR,
     EXPLICIT_STAGES,
     GAMMA,
@@ -48,6 +51,7 @@ _FLOOR = 1e-5  # of a state's peak, below which its error is absolute
 _DEEPEST_FALL = 1e-150
 _NOISE = 1e-3  # of a state's floor, within which a negative value is the stepper's doing
 _STIFF_SIGNS = 6.0
+_IMPLICIT_SLACK = 4.0  # its error estimate is the more cautious by about this much
 
 
 class _Work(NamedTuple):
@@ -55,58 +59,92 @@ class _Work(NamedTuple):
     error: Packs
     stages: Packs
     values: Packs
-    slopes: Packs
     peaks: Packs
     floors: Packs
+    own: np.ndarray  # where the states' values lie among their derivatives
 
 
 @inlined
 def _work(solver: Solver) -> _Work:
     size, at = solver.states, solver.work_at
-    start, error = slots(solver, at, size), slots(solver, at + size, size)
-    slopes, peaks = slots(solver, solver.slope_at, size), slots(solver, solver.peak_at, size)
-    floors, stages = slots(solver, at + 2 * size, size), slot_rows(solver, at + 3 * size, 7, size)
-    return _Work(start, error, stages, states(solver), slopes, peaks, floors)
+    return _Work(
+        slots(solver, at, size),
+        slots(solver, at + size, size),
+        slot_rows(solver, at + 3 * size, 7, size),
+        states(solver),
+        slots(solver, solver.peak_at, size),
+        slots(solver, at + 2 * size, size),
+        integers_at(solver.values, solver.value_count),
+    )
 
 
 @inlined
-def _combined(weights: Packs, stages: Packs, count: int, i: int) -> Pack:
+def _call_for_stage(solver: Solver, program: int, stage: int) -> None:
+    call_on(solver, program, solver.work_at + (3 + stage) * solver.states)
+
+
+@inlined
+def _combined(weights: np.ndarray, stages: Packs, count: int, i: int) -> Pack:
     total = weights[0] * stages[0, i]
     for stage in range(1, count):
-        total += weights[stage] * stages[stage, i]
+        if weights[stage] != 0.0:
+            total += weights[stage] * stages[stage, i]
     return total
-
-
-@inlined
-def _go_to_stage(work: _Work, weights: Packs, count: int, scale: Pack) -> None:
-    """Floors are zero for derivatives, so only values are lifted."""
-    for i in range(len(work.values)):
-        value = work.start[i] + scale * _combined(weights, work.stages, count, i)
-        work.values[i] = where((value < 0.0) & (value > -_NOISE * work.floors[i]), 0.0, value)
 
 
 @step
 def _lift_risers(solver: Solver, lanes: Pack) -> None:
     """However short the step, a stage can undershoot a state that leaves zero slowly."""
-    work, value_of = _work(solver), integers_at(solver.value_of, 0)
+    work = _work(solver)
+    for i in work.own:
+        sunk = lanes & (work.start[i] == 0.0) & (work.values[i] < 0.0)
+        work.values[i] = where(sunk, 0.0, work.values[i])
+
+
+@inlined
+def _go_to_stage(work: _Work, weights: np.ndarray, count: int, scale: Pack) -> None:
     for i in range(len(work.values)):
-        if value_of[i] == i:
-            sunk = lanes & (work.start[i] == 0.0) & (work.values[i] < 0.0)
-            work.values[i] = where(sunk, 0.0, work.values[i])
+        work.values[i] = work.start[i] + scale * _combined(weights, work.stages, count, i)
+    for k in range(len(work.own)):
+        i = np.uint64(work.own[k])
+        value = work.values[i]
+        work.values[i] = where(value > -_NOISE * work.floors[i], maximum(value, 0.0), value)
+
+
+@inlined
+def _explicit_stage(solver: Solver, stage: int, size: Pack, tiny: Pack) -> None:
+    _go_to_stage(_work(solver), EXPLICIT_STAGES[stage], stage, size)
+    if stage < 6 and any_lane(tiny):
+        _lift_risers(solver, tiny)
+    _call_for_stage(solver, solver.slopes_program, stage)
 
 
 @step
 def _explicit_step(solver: Solver, size: Pack) -> None:
-    """Expects the slope at the start in the first stage."""
+    """Expects the slope at the start in the first stage. Written out, so that sums unroll."""
     work, tiny = _work(solver), size <= _UNCHECKED_STEP
-    for stage in range(1, 7):
-        _go_to_stage(work, EXPLICIT_STAGES[stage], stage, size)
-        if any_lane(tiny) and stage < 6:
-            _lift_risers(solver, tiny)
-        call(solver, solver.slopes_program)
-        copy(work.slopes, work.stages[stage])
+    _explicit_stage(solver, 1, size, tiny)
+    _explicit_stage(solver, 2, size, tiny)
+    _explicit_stage(solver, 3, size, tiny)
+    _explicit_stage(solver, 4, size, tiny)
+    _explicit_stage(solver, 5, size, tiny)
+    _explicit_stage(solver, 6, size, tiny)
     for i in range(len(work.values)):
         work.error[i] = size * _combined(EXPLICIT_ERROR, work.stages, 7, i)
+
+
+@inlined
+def _implicit_stage(solver: Solver, stage: int, inverse: Pack, tiny: Pack) -> None:
+    work = _work(solver)
+    _call_for_stage(solver, solver.slopes_program, stage)
+    for i in range(len(work.values) if stage else 0):
+        work.stages[stage, i] += inverse * _combined(
+            IMPLICIT_COUPLING[stage], work.stages, stage, i
+        )
+    _call_for_stage(solver, solver.solve_program, stage)
+    _go_to_stage(work, IMPLICIT_STAGES[stage + 1], stage + 1, splat(1.0))
+    if stage < 5 and any_lane(tiny):
+        _lift_risers(solver, tiny)
 
 
 @step
@@ -115,21 +153,19 @@ def _implicit_step(solver: Solver, size: Pack) -> None:
     controls(solver)[SHIFT] = inverse / GAMMA
     copy(work.start, work.values)
     call(solver, solver.factor_program)
-    for stage in range(6):
-        call(solver, solver.slopes_program)
-        for i in range(len(work.values) if stage else 0):
-            work.slopes[i] += inverse * _combined(IMPLICIT_COUPLING[stage], work.stages, stage, i)
-        call(solver, solver.solve_program)
-        copy(work.slopes, work.stages[stage])
-        _go_to_stage(work, IMPLICIT_STAGES[stage + 1], stage + 1, splat(1.0))
-        if any_lane(tiny) and stage < 5:
-            _lift_risers(solver, tiny)
-    copy(work.stages[5], work.error)
+    _implicit_stage(solver, 0, inverse, tiny)
+    _implicit_stage(solver, 1, inverse, tiny)
+    _implicit_stage(solver, 2, inverse, tiny)
+    _implicit_stage(solver, 3, inverse, tiny)
+    _implicit_stage(solver, 4, inverse, tiny)
+    _implicit_stage(solver, 5, inverse, tiny)
+    for i in range(len(work.values)):
+        work.error[i] = work.stages[5, i] * (1.0 / _IMPLICIT_SLACK)
 
 
 @inlined
 def _size(work: _Work, i: int) -> Pack:
-    return maximum(maximum(abs(work.start[i]), abs(work.values[i])), work.floors[i])
+    return maximum(abs(work.start[i]), abs(work.values[i]))
 
 
 @step
@@ -138,63 +174,60 @@ def _excuse_risers(solver: Solver, lanes: Pack, implicit: bool) -> None:
     work, value_of = _work(solver), integers_at(solver.value_of, 0)
     for i in range(len(work.values)):
         own = value_of[i]
-        regular = (
-            splat(1.0) if implicit else abs(work.stages[6, own]) * 2 >= abs(work.stages[0, own])
-        )
+        regular = (2.0 * abs(work.stages[6, own]) >= abs(work.stages[0, own])) | implicit
         work.error[i] *= ~(lanes & regular & (work.start[own] == 0.0))
 
 
-@step
+@inlined
 def _error(solver: Solver) -> Pack:
     """In tolerances, and NaN if anything is. A derivative is measured by its state too."""
     work, value_of = _work(solver), integers_at(solver.value_of, 0)
-    worst, check = splat(0.0), splat(0.0)
+    worst, check, state = splat(0.0), splat(0.0), splat(0.0)
     for i in range(len(work.values)):
-        error = abs(work.error[i]) / (_size(work, i) + _size(work, value_of[i]) + 1e-300)
-        worst = maximum(worst, error)
-        check += 0.0 * error
-    return worst / solver.tolerance + check
+        size = _size(work, i)
+        if value_of[i] == i:
+            state = maximum(size, work.floors[i]) + 1e-300
+        error = abs(work.error[i]) / (size + state)
+        worst, check = maximum(worst, error), check + error
+    return worst / solver.tolerance + 0.0 * check
 
 
-@step
+@inlined
 def _at_stability_limit(solver: Solver) -> Pack:
     """The last two stages share a time, so their slopes measure the fastest rate."""
-    work, value_of = _work(solver), integers_at(solver.value_of, 0)
-    slopes, values = splat(0.0), splat(0.0)
-    for i in range(len(work.values)):
-        if value_of[i] == i:
-            scale = 1.0 / (_size(work, i) + 1e-100)
-            apart = _combined(EXPLICIT_STAGES[6], work.stages, 6, i)
-            apart -= _combined(EXPLICIT_STAGES[5], work.stages, 5, i)
-            slopes = maximum(slopes, abs(work.stages[6, i] - work.stages[5, i]) * scale)
-            values = maximum(values, abs(apart) * scale)
+    work, slopes, values = _work(solver), splat(0.0), splat(0.0)
+    for k in range(len(work.own)):
+        i = np.uint64(work.own[k])
+        scale = 1.0 / (maximum(_size(work, i), work.floors[i]) + 1e-200)
+        apart = _combined(EXPLICIT_APART, work.stages, 6, i)
+        slopes = maximum(slopes, abs(work.stages[6, i] - work.stages[5, i]) * scale)
+        values = maximum(values, abs(apart) * scale)
     return slopes > 2.0 * values
 
 
-@step
+@inlined
 def _accept(solver: Solver, lanes: Pack) -> None:
-    work, value_of = _work(solver), integers_at(solver.value_of, 0)
+    work = _work(solver)
     for i in range(len(work.values)):
         work.start[i] = where(lanes, work.values[i], work.start[i])
         work.stages[0, i] = where(lanes, work.stages[6, i], work.stages[0, i])
-        if value_of[i] == i:
-            work.peaks[i] = maximum(work.peaks[i], abs(work.start[i]))
 
 
-@step
+@inlined
 def _set_floors(solver: Solver, size: Pack) -> None:
     """They sink as the watched states fall, except while a state runs into zero."""
-    work, watched = _work(solver), integers_at(solver.watched, 0)
+    work, watched = _work(solver), integers_at(solver.watched, solver.watched_count)
     fall = splat(1.0)
-    for k in range(solver.watched_count):
-        i = watched[k]
+    for i in watched:
         fall = minimum(fall, (abs(work.start[i]) + 1e-300) / (work.peaks[i] + 1e-300))
     share = _FLOOR * where(size < _STALLING_STEP, 1.0, maximum(fall, _DEEPEST_FALL))
-    for i in range(len(work.values)):
+    for k in range(len(work.own)):
+        i = np.uint64(work.own[k])
+        work.peaks[i] = maximum(work.peaks[i], abs(work.start[i]))
         work.floors[i] = share * work.peaks[i]
 
 
-@step
+@inlined
 def _attempt(solver: Solver, lanes: Pack, size: Pack, implicit: bool) -> Pack:
     """One step, kept where its error is within tolerance. Returns that error."""
     _set_floors(solver, size)
@@ -206,8 +239,9 @@ def _attempt(solver: Solver, lanes: Pack, size: Pack, implicit: bool) -> Pack:
         _excuse_risers(solver, size <= _UNCHECKED_STEP, implicit)
     error = _error(solver)
     if not implicit:
-        control = controls(solver)
-        limited = (size < 0.02) & _at_stability_limit(solver)
+        control, limited = controls(solver), lanes & (size < 0.02)
+        if any_lane(limited):
+            limited &= _at_stability_limit(solver)
         signs = maximum(control[STIFF] + where(limited, 1.0, -0.25), 0.0)
         control[STIFF] = where(lanes & (error <= 1.0), signs, control[STIFF])
     _accept(solver, lanes & (error <= 1.0))
@@ -245,12 +279,11 @@ def _integrate(solver: Solver, lanes: Pack, done: Pack, implicit: bool) -> Pack:
 def ode_step(solver: Solver) -> None:
     control, work = controls(solver), _work(solver)
     active, length = control[ACTIVE], elapsed(solver)[0]
-    _accept(solver, splat(1.0))
-    call(solver, solver.slopes_program)
-    copy(work.slopes, work.stages[0])
+    copy(work.values, work.start)
+    _call_for_stage(solver, solver.slopes_program, 0)
     usable = active
     for i in range(len(work.values)):
-        usable &= is_finite(work.start[i] + work.slopes[i])
+        usable &= is_finite(work.start[i] + work.stages[0, i])
     done = _integrate(solver, usable & (control[STIFF] < _STIFF_SIGNS), splat(0.0), False)
     stiff = usable & (done < 1.0)
     if any_lane(stiff):

@@ -1,13 +1,14 @@
 """The straight-line programs that a solver calls: each maps symbols to their new values."""
 
 from popdesign.model.derivatives import Wrt
-from popdesign.model.graph import ONE, ZERO, Node, Symbol, load, total, where
+from popdesign.model.graph import ONE, ZERO, Node, Symbol, in_order, load, total, where
 from popdesign.model.layout import ACTIVE, SHIFT
 from popdesign.model.modes import Matrix, ModalSolution
 from popdesign.model.system import Delivery, System, control
 
 Program = dict[Symbol, Node]
 FLAG = Symbol("flag")  # the program returns whether this holds in any lane
+_LARGEST_CLOSED_FORM = 8000  # nodes and their derivatives; past this it is no faster than a series
 
 
 def masked(program: Program, lanes: Node) -> Program:
@@ -39,8 +40,11 @@ def dosing(system: System, delivery: Delivery) -> Program:
 def _closed_form(system: System, matrix: Matrix) -> Program:
     """Advances the lanes that it can solve accurately, and leaves the others active."""
     solution, active = ModalSolution(matrix), control(ACTIVE)
-    accurate = solution.is_accurate(system.elapsed, system.calculus.order)
     advanced = solution.advanced(list(system.states.values()), system.elapsed)
+    parts = sum(len(system.calculus.components(node.varies)) for node in in_order(advanced))
+    if parts > _LARGEST_CLOSED_FORM:
+        return {}
+    accurate = solution.is_accurate(system.elapsed, system.calculus.order)
     left = active & ~accurate
     moved = masked(_state_jets(system, advanced[: system.dynamic]), active & accurate)
     return moved | {active.payload: left, FLAG: left}
@@ -107,6 +111,6 @@ def dynamics(system: System) -> dict[str, Program]:
         programs.setdefault("switches", {}).update(_time_jet(system, crossing, "crossing", i))
     if not system.linear:
         programs["solve"] = _implicit_solve(system, matrix)
-    elif ModalSolution.exists(matrix):
-        programs["closed_form"] = _closed_form(system, matrix)
+    elif ModalSolution.exists(matrix) and (closed_form := _closed_form(system, matrix)):
+        programs["closed_form"] = closed_form
     return programs

@@ -268,11 +268,16 @@ class System:
         states = [state.payload for state in self.states.values()]
         return [[self.calculus.derivative(rate, state) for state in states] for rate in self.rates]
 
+    def _of_states(self, *operations: str) -> list[Node]:
+        nodes = in_order(self.rates)
+        return [node for node in nodes if node.operation in operations and "state" in node.groups]
+
     def jumps(self) -> list[Node]:
         """The steps in the rates that are not events."""
-        steps = (*COMPARISONS[:4], "floor")
-        nodes = in_order(self.rates)
-        return [node for node in nodes if node.operation in steps and "state" in node.groups]
+        return self._of_states(*COMPARISONS[:4], "floor")
+
+    def corners(self) -> list[Node]:
+        return self._of_states("min", "max", "abs")
 
     def doses_vary(self) -> bool:
         """Whether its time decides what a dose does."""

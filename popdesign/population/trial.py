@@ -20,6 +20,7 @@ from popdesign.study.study import Study
 from popdesign.study.timeline import timeline
 
 _SOLVER_TOLERANCES = 1e-4, 1e-4, 1e-5, 1e-5  # a search only shapes a proposal
+_LARGEST_SECOND_ORDER = 40_000  # about twice the instructions that it would take
 
 
 def population_of(study: Study, occasions: int = 1) -> Population:
@@ -99,7 +100,10 @@ class Course:
     def solver(self, model: CompiledModel) -> Solver:
         if self.repeats:
             model.allow_repeats()
-        return model.solver(len(self.record.rows), len(self.record.covariates))
+        solver = model.solver(len(self.record.rows), len(self.record.covariates))
+        if model.needs_covariance:
+            solver["covariance"] = self.trial.population.covariance.ctypes.data
+        return solver
 
     def integration_solvers(self) -> tuple[Solver, ...]:
         """For the mode search, its restarts, the nodes, and simulated subjects."""
@@ -150,7 +154,9 @@ class Trial:
 
     @cached_property
     def second_moments(self) -> CompiledModel:
-        population = self.population
+        population, first = self.population, self.moments
+        if first.may_kink or first.instructions * population.random > _LARGEST_SECOND_ORDER:
+            return first.differenced(population.random, readouts.GRADIENTS)
         return self.compiled(
             readouts.moments, range(population.differentiated), range(population.random)
         )

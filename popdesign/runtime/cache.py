@@ -8,8 +8,8 @@ import hashlib
 import os
 import pickle
 import re
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,6 +21,7 @@ T = TypeVar("T")
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (popdesign\.(?!study|language)[\w.]+) import", re.MULTILINE)
 _CHECKSUM_BYTES = 32
+_LONGEST_WAIT = 180  # seconds
 
 
 def folder() -> Path:
@@ -66,9 +67,25 @@ def write(key: str, payload: bytes) -> None:
             draft.write_bytes(hashlib.sha256(payload).digest() + payload)
 
 
+@contextmanager
+def turn_to_build(key: str) -> Iterator[None]:
+    """Waits for another process that is building this entry. Its death ends the wait.
+
+    The lock only saves work, so a folder that allows none, or a long wait, does not stop anyone.
+    """
+    from filelock import FileLock
+
+    with ExitStack() as held:
+        with suppress(OSError):  # which a timeout is too
+            folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+            held.enter_context(FileLock(folder() / "locks" / key, timeout=_LONGEST_WAIT))
+        yield
+
+
 def cached(key: str, build: Callable[[], T]) -> T:
-    value = read(key)
-    if value is None:
-        value = build()
-        write(key, pickle.dumps(value))
+    if (value := read(key)) is None:
+        with turn_to_build(key):
+            if (value := read(key)) is None:
+                value = build()
+                write(key, pickle.dumps(value))
     return value

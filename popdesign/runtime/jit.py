@@ -1,13 +1,16 @@
 """The project's Numba decorators, and calls to compiled code by address."""
 
 import logging
+import os
 import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 import numba
 from llvmlite import ir
 from numba.core import caching, compiler, serialize, types
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
 from popdesign.runtime import cache
@@ -16,25 +19,38 @@ from popdesign.runtime.cache import digest, source_digest
 # Reassociation is left off: with it, tests for NaN are optimised away.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
 log = logging.getLogger("popdesign.compile")
+if hasattr(os, "register_at_fork"):  # a child must not inherit it held by a thread that it lacks
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
 
 class _DiskCache(caching.NullCache):
     """Keeps one function's machine code in the project's cache."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+    def __init__(self, function: Callable[..., Any], compile_: Callable[[Any], Any]) -> None:
+        self._name, self._compile = function.__qualname__, compile_
+        self._source = source_digest(function.__module__)  # now: an upgrade may replace the files
+        self._turn = ExitStack()
 
     def _key(self, signature: Any, codegen: Any) -> str:
-        function = self._function
         platform = (sys.version, numba.__version__, codegen.magic_tuple())
-        source = source_digest(function.__module__)
-        return digest(function.__qualname__, source, str(signature), platform)
+        return digest(self._name, self._source, str(signature), platform)
+
+    def compile(self, signature: Any) -> Any:
+        """Stands in for the dispatcher's own, so that a turn ends even if compiling fails."""
+        with global_compiler_lock, self._turn:
+            return self._compile(signature)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        stored = cache.read(self._key(signature, context.codegen()))
-        if stored is None:
-            log.info("compiling %s", self._function.__qualname__)
-            return None
+        key = self._key(signature, context.codegen())
+        if (stored := cache.read(key)) is None:
+            log.info("compiling %s", self._name)
+            self._turn.enter_context(cache.turn_to_build(key))
+            if (stored := cache.read(key)) is None:
+                return None
         context.refresh()
         return compiler.CompileResult._rebuild(context, *stored)
 
@@ -44,7 +60,8 @@ class _DiskCache(caching.NullCache):
 
 def _cached(function: Callable[..., Any], **options: Any) -> Any:
     dispatcher = numba.njit(**_OPTIONS, **options)(function)
-    dispatcher._cache = _DiskCache(function)
+    dispatcher._cache = _DiskCache(function, dispatcher.compile)
+    dispatcher.compile = dispatcher._cache.compile
     return dispatcher
 
 

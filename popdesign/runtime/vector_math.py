@@ -186,6 +186,11 @@ def _logical(instruction: str) -> Callable[[Vector, Vector], Vector]:
     return combine
 
 
+def _where(test: Vector, yes: Vector, no: Vector) -> Vector:
+    """The fence keeps LLVM from masked stores, which some processors crawl at."""
+    return test.choose(test.test("!=", 0.0), yes, no).intrinsic("arithmetic.fence")
+
+
 OPERATIONS: dict[str, Callable[..., Vector]] = {
     "+": operator.add,
     "-": operator.sub,
@@ -196,7 +201,7 @@ OPERATIONS: dict[str, Callable[..., Vector]] = {
     "and": _logical("and_"),
     "or": _logical("or_"),
     "not": lambda a: a.choose(a.test("!=", 0.0), 0.0, 1.0),
-    "where": lambda test, yes, no: test.choose(test.test("!=", 0.0), yes, no),
+    "where": _where,
     "abs": lambda a: a.intrinsic("fabs"),
     "sqrt": lambda a: a.intrinsic("sqrt"),
     "floor": lambda a: a.intrinsic("floor"),
