@@ -16,6 +16,7 @@ from popdesign.fisher.regression import (
     add_average,
     add_to_blocks,
 )
+from popdesign.fisher.solver_accuracy import adequate_tolerance
 from popdesign.population.efforts import LAST_STAGE, effort_of
 from popdesign.population.failures import failed_subject, refuse_hidden_jumps
 from popdesign.population.lattice import generators
@@ -103,7 +104,8 @@ class Simulation:
             np.empty((len(numbers), *self._sums.shape[2:])),
             new_report(population.random),
         )
-        setting = course.integration_solvers(), course.record, population.prior, self._effort
+        solvers = course.integration_solvers(adequate_tolerance(course))
+        setting = solvers, course.record, population.prior, self._effort
         failed = subject_rows(
             *setting, generators(), _complete(population), subjects, rows, report, stop_flag()
         )

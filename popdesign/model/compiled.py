@@ -29,7 +29,7 @@ from popdesign.runtime.packs import PACK_BYTES
 
 # Given a system and a description of what is observed: for each readout, a program an observation.
 Readouts = Callable[[System, Any], list[list[Program]]]
-DEFAULT_TOLERANCE, _DIFFERENCED_TOLERANCE = 1e-6, 1e-9
+_DIFFERENCED_TOLERANCE = 1e-9
 
 
 class CompiledModel:
@@ -55,7 +55,6 @@ class CompiledModel:
             "run": address_of(run_record, SOLVER),
             "stepper": address_of(stepper, SOLVER) if code.fields["states"] else 0,
             "timeless_doses": code.timeless,
-            "tolerance": DEFAULT_TOLERANCE,
         }
         self._header = np.array([tuple(fields.get(name, 0) for name in SOLVER.names or ())], SOLVER)
         self._covariates, self.row_size = int(fields["covariates"]), int(fields["row_size"])

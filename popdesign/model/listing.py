@@ -13,6 +13,7 @@ from popdesign.model.system import System
 Instruction = tuple[Any, ...]  # an operation and the numbers of earlier instructions, or a slot
 _CONSTANT_GROUPS = frozenset(["input", "covariate"])
 _STEPPER_VECTORS = 10
+_TOLERANCES = 1e-6, 1e-6, 1e-5  # by the order of derivatives, whose errors all count
 
 
 class Listing(NamedTuple):
@@ -206,6 +207,7 @@ def listing(system: System, readouts: list[Program]) -> Listing:
     jumps = system.jumps()
     fields: dict[str, float] = {f"{group}_at": assembler.starts[group] for group in GROUPS}
     fields |= counts | {"longest_step": 1 / 64 if jumps else 1.0}
+    fields["tolerance"] = _TOLERANCES[system.calculus.order]
     return Listing(
         _assembled(assembler, programs, kept, factors),
         fields,

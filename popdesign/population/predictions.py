@@ -40,7 +40,9 @@ def _predict(
         )
 
 
-def predict(course: Course, cases: Cases, count: int | None = None) -> Predictions:
+def predict(
+    course: Course, cases: Cases, count: int | None = None, tolerance: float | None = None
+) -> Predictions:
     """For the first `count` cases, which must have every sample present."""
     trial = course.trial
     width = GRADIENTS - MEAN + trial.population.differentiated
@@ -48,7 +50,10 @@ def predict(course: Course, cases: Cases, count: int | None = None) -> Predictio
     status = np.empty((cases.packs, 2, LANES))
     same_times = cases.times is course.typical.times
     record = course.record if same_times else course.flexible_record
-    _predict(course.solver(trial.moments), record, cases, table, status)
+    solver = course.solver(trial.moments)
+    if tolerance:
+        solver["tolerance"] = tolerance
+    _predict(solver, record, cases, table, status)
     table, status = (from_packs(part, count or cases.packs * LANES) for part in (table, status))
     return Predictions(
         table[..., 0], table[..., SD - MEAN], table[..., GRADIENTS - MEAN :], *status.T

@@ -19,7 +19,6 @@ from popdesign.study.designs import Arm, Design
 from popdesign.study.study import Study
 from popdesign.study.timeline import timeline
 
-_SOLVER_TOLERANCES = 1e-4, 1e-4, 1e-5, 1e-5  # a search only shapes a proposal
 _LARGEST_SECOND_ORDER = 40_000  # about twice the instructions that it would take
 
 
@@ -105,13 +104,14 @@ class Course:
             solver["covariance"] = self.trial.population.covariance.ctypes.data
         return solver
 
-    def integration_solvers(self) -> tuple[Solver, ...]:
+    def integration_solvers(self, tolerance: float = 1e-5) -> tuple[Solver, ...]:
         """For the mode search, its restarts, the nodes, and simulated subjects."""
         models = [self.trial.curvature] * 2 + [self.trial.likelihood] * 2
         solvers = tuple(map(self.solver, models))
         if not self.trial.likelihood.linear:
-            for solver, tolerance in zip(solvers, _SOLVER_TOLERANCES, strict=True):
-                solver["tolerance"] = tolerance
+            rough = min(10 * tolerance, 1e-3)  # a search only shapes a proposal
+            for solver, own in zip(solvers, (rough, rough, tolerance, tolerance), strict=True):
+                solver["tolerance"] = own
         return solvers
 
 
