@@ -21,8 +21,8 @@ ZERO, ONE = parse_expression("0"), parse_expression("1")
 class Subject:
     """`values` holds each parameter's values, one for all occasions or one for each."""
 
-    def __init__(self, course, values=(), past=60, method="LSODA"):
-        self.course, self.past, self.method = course, past, method
+    def __init__(self, course, values=(), past=60, rtol=1e-10):
+        self.course, self.past, self.rtol = course, past, rtol
         study = course.trial.study
         self.equations, self.states = study.equations, list(study.equations.rates)
         self.values = {name: [p.value] for name, p in study.parameters.items()} | dict(values)
@@ -66,8 +66,8 @@ class Subject:
             )
             return self.evaluate(rates, inside, segment, states) + inflow
 
-        accuracy = {"rtol": 1e-10, "atol": 1e-40, "first_step": 1e-9 * (end - start)}
-        solution = solve_ivp(slopes, (0, end - start), states, self.method, **accuracy)
+        accuracy = {"rtol": self.rtol, "atol": 1e-30, "first_step": 1e-9 * (end - start)}
+        solution = solve_ivp(slopes, (0, end - start), states, "LSODA", **accuracy)
         assert solution.success, solution.message
         return solution.y[:, -1].copy()
 

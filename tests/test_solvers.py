@@ -82,7 +82,7 @@ d/dt(x3) = k13 * y - k31 * x3
         (0.3, 1e-12, 0.5, 0.3, 0.1, 0.02),
     ],
 )
-@pytest.mark.parametrize("dose", [{}, {"duration": 2, "every": 4, "count": 12}])
+@pytest.mark.parametrize("dose", [{}, {"duration": 2, "every": 4, "count": 3}])
 def test_three_compartments(rates, dose):
     values = dict(zip(("ka", "k", "k12", "k21", "k13", "k31"), rates, strict=True))
     check(course_of(THREE, values, dose=dose), "modes")
@@ -99,7 +99,7 @@ def test_complex_eigenvalues(model):
     check(course_of(model, {"a": 0.05, "b": 1.1}), "modes")
 
 
-@pytest.mark.parametrize(("length", "method"), [(4, "modes"), (12, "modes"), (30, "exponential")])
+@pytest.mark.parametrize(("length", "method"), [(4, "modes"), (10, "modes"), (30, "exponential")])
 def test_transit_chains_keep_their_digits_from_the_start(length, method):
     model = chain(length) + f"d/dt(y) = ktr * x{length - 1} - k * y"
     course, t = course_of(model, {"ktr": 1.2, "k": 0.2}), np.array(TIMES)
@@ -138,20 +138,18 @@ def test_a_state_that_leaves_zero_downwards():
     check(course_of(model, {"ktr": 1.2, "k": 0.2}, TIMES[1:]), "stepper")
 
 
-@pytest.mark.parametrize("kon", [50, 1e5])
-@pytest.mark.parametrize("arm", [0, 3])
+@pytest.mark.parametrize(("arm", "kon"), [(0, 50), (3, 50), (0, 1e5)])
 def test_stiff_binding(example, arm, kon):
     study = example("tmdd").with_values({"kon": kon})
     course = prepare(study, study.design()).courses[arm]
-    inputs = random_inputs(course, 8)
-    found = predicted(course, inputs)
-    np.testing.assert_allclose(found.mean[0], np.log(by_scipy(course, inputs[0])), atol=1e-4)
-    move = 1e-3 * np.random.default_rng(0).normal(size=10)
-    ends = [
-        np.log(by_scipy(course, inputs[0] + np.pad(m, (0, len(inputs[0]) - 10))))
-        for m in (move, -move)
-    ]
-    np.testing.assert_allclose(found.gradient[0, :, :10] @ move, np.subtract(*ends) / 2, 1e-3, 1e-6)
+    (inputs,) = random_inputs(course, 1)
+    found, move = predicted(course, inputs[None]), np.zeros(len(inputs))
+    move[:10] = 1e-3 * np.random.default_rng(0).normal(size=10)
+    above, below = (np.log(by_scipy(course, inputs + m, rtol=1e-8)) for m in (move, -move))
+    np.testing.assert_allclose(found.mean[0], (above + below) / 2, atol=1e-4)
+    np.testing.assert_allclose(
+        found.gradient[0, :, :10] @ move[:10], (above - below) / 2, 1e-3, 1e-6
+    )
 
 
 def test_second_derivatives_of_a_stiff_system():

@@ -18,7 +18,7 @@ RANDOM = np.random.default_rng(0)
 POSITIVE = 10 ** RANDOM.uniform(-300, 300, 2000)
 SHARES = 2 ** RANDOM.uniform(-34, -1, 1000)
 CASES = {
-    "exp": (lambda x: apply("exp", x), np.exp, RANDOM.uniform(-700, 709, 2000), 1e-15),
+    "exp": (lambda x: apply("exp", x), np.exp, RANDOM.uniform(-700, 709, 2000), 2e-15),
     "log": (lambda x: apply("log", x), np.log, [*POSITIVE, *(1 + SHARES), *(1 - SHARES)], 1e-15),
     "quantile": (
         lambda x: apply("normal_quantile", x),

@@ -96,12 +96,13 @@ def _sum_intervals(solver: Solver, count: int, intervals: int, interval: float) 
     for i in range(count):
         change[i] = series[i] = values[i] - before[i]
     copy(values[count:], before[count:])
-    carried, done, diverging = values[:count], 1, splat(0.0)
+    carried, done, diverging, exploded = values[:count], 1, splat(0.0), splat(0.0)
     bits = _MOST_DOUBLINGS if intervals == 0 else int(math.log2(intervals + 0.5))
     for bit in range(bits - 1, -1, -1):
         _carry(solver, series, done * interval)
         for i in range(count):
             series[i] += carried[i]
+            exploded |= abs(carried[i]) > 1e100
         done *= 2
         if intervals == 0:
             diverging = _unsettled(solver, carried, series, 1e-9)  # the rest is its square
@@ -115,7 +116,7 @@ def _sum_intervals(solver: Solver, count: int, intervals: int, interval: float) 
     copy(before, values)
     for i in range(count):
         values[i] += series[i]
-    return diverging
+    return diverging | exploded
 
 
 @step

@@ -100,7 +100,9 @@ class System:
 
     def _draft(self, name: str) -> Node:
         """A state, before it is known which inputs it depends on."""
-        return self._drafts.setdefault(name, _placeholder("draft", len(self._drafts)))
+        if name not in self._drafts:
+            self._drafts[name] = _placeholder("draft", len(self._drafts))
+        return self._drafts[name]
 
     def _names(self) -> dict[str, Node]:
         covariates = self.structure.covariates
