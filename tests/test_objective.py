@@ -140,11 +140,11 @@ def test_all_methods_are_exact_for_a_linear_model(method):
 def test_exact_error_is_honest_and_named_rules_agree(example):
     study = example("warfarin")
     data = popdesign.read_data(study, popdesign.simulate(study, "sparse").head(32))
-    truth = objective(study, data, rule="gauss-hermite", nodes=100)
+    truth = objective(study, data, tolerance=1e-3)
     runs = [objective(study, data, seed=seed, effort=1e-4, tolerance=1) for seed in range(40)]
     assert sum(abs(run - truth) <= run.error for run in runs) >= 34
-    assert math.isnan(truth.error)
-    assert objective(study, data) == pytest.approx(truth, abs=0.01)
+    named = objective(study, data, rule="gauss-hermite", nodes=100)
+    assert math.isnan(named.error) and named == pytest.approx(truth, abs=0.01)
     assert not objective(study, data, tolerance=1e-9, effort=1e-4).converged
 
 

@@ -74,6 +74,11 @@ def _listed(study: Study, scenarios: Any) -> list[Study]:
     if not isinstance(scenarios, list | tuple):
         return list(scenario_studies(study, scenarios).values())
     models = [one for one in scenarios if isinstance(one, Study)]
+    for model in (one for one in models if list(one.observations) != list(study.observations)):
+        raise StudyError(
+            f"scenarios: a model observes {', '.join(model.observations)}, but the study observes "
+            f"{', '.join(study.observations)}. Give each the same observations, in the same order."
+        )
     values = [one for one in scenarios if not isinstance(one, Study)]
     return models + list(scenario_studies(study, values).values() if values or not models else ())
 

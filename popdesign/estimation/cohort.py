@@ -28,7 +28,7 @@ class Group(NamedTuple):
     places: np.ndarray  # of its subjects in the data set
 
     @property
-    def count(self) -> int:
+    def size(self) -> int:
         return len(self.places)
 
     @property
@@ -42,7 +42,7 @@ class Group(NamedTuple):
         """Every value of one observation that was taken."""
         own = [sample.observation == observation for sample in self.course.timeline.samples]
         present = np.broadcast_to(self.cases.present, self.outcomes.shape)
-        return from_packs(self.outcomes, self.count)[(from_packs(present, self.count) > 0) & own]
+        return from_packs(self.outcomes, self.size)[(from_packs(present, self.size) > 0) & own]
 
 
 class Cohort:

@@ -19,6 +19,7 @@ from popdesign.runtime.threads import report_progress, reporting_progress
 
 _ROUNDING = 1e-7
 _SMALL_GAIN = 0.01  # in Q, from which on Newton's method is the quicker way to the maximum
+_MOST_STEPS = 30  # EM can crawl for thousands, as it does on a covariate's effect
 _M_STEPS = 8
 
 
@@ -104,8 +105,8 @@ def run_em(
 
     x, stage, history = coordinates.start, 0, list[Step]()
     sample = sample_at(x)
-    for number in range(1, steps + 1):
-        report_progress("EM", number, max(40, 1.2 * number))
+    for number in range(1, min(steps, _MOST_STEPS) + 1):
+        report_progress("EM", number, _MOST_STEPS)
         moved = _maximised(coordinates, sample, x)
         found = ascent_between(sample, after := sample_at(moved))
         level = -0.5 * float(sample.objectives.sum())

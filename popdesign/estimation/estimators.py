@@ -91,8 +91,9 @@ class Estimator:
         return surface
 
     def _allows(self, stage: int, share: float = 1.0) -> bool:
+        """One of many refits stops a stage earlier."""
         size, effort = len(self.coordinates.start), share * self.settings.effort
-        return stage <= _LAST_STAGE and affordable(
+        return stage <= _LAST_STAGE - self.settings.near_start and affordable(
             self.cohort, stage, size * (size + 12) / 10, effort
         )
 

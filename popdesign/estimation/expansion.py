@@ -184,7 +184,7 @@ def _of_group(
     prior = prior._replace(inputs=prior.inputs.copy(), root=prior.root.copy())
     setting = precise_solver(group, model), course.record, prior, group.cases, group.outcomes
     _expand(*setting, points, plan, own, found, stop_flag())
-    return found.transpose(0, 1, 3, 2).reshape(len(found), packs * LANES, -1)[:, : group.count]
+    return found.transpose(0, 1, 3, 2).reshape(len(found), packs * LANES, -1)[:, : group.size]
 
 
 def expand(

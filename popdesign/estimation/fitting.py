@@ -109,7 +109,7 @@ class Fit(Shown):
             )
         found, generator = self.uncertainty, np.random.default_rng(stream(seed))
         root, kept = found.root(self.se_method), np.empty((0, len(self.names)))
-        root = np.linalg.qr(root.T, mode="r")
+        root = np.linalg.qr(root.T).R
         while len(kept) < count:
             x = found.x + generator.standard_normal((count, len(root))) @ root
             values = found.coordinates.values(x)

@@ -15,7 +15,7 @@ def _against_zero(group: Group, index: int) -> str | None:
     typical = predict(course, case._replace(present=course.typical.present), 1)
     if not np.isfinite(typical.mean + typical.sd).all():
         raise model_error(course, case)
-    values = from_packs(group.outcomes, group.count)[index]
+    values = from_packs(group.outcomes, group.size)[index]
     for j, sample in enumerate(course.timeline.samples):
         exact_zero = can_vanish(course.trial.study.observations[sample.observation])
         if exact_zero and case.present[0, j, 0] and (values[j] == 0) != (typical.sd[0, j] == 0):

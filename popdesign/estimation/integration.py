@@ -24,9 +24,11 @@ class Integral(NamedTuple):
 
 def affordable(cohort: Cohort, stage: int, passes: float, effort: float) -> bool:
     """Whether this many passes over every subject's nodes are within the limit on work."""
+    if stage > LAST_STAGE:
+        return False
     packs = 1 << effort_of(cohort.population.random, stage).level
-    work = passes * packs * sum(group.cost * group.count for group in cohort.groups)
-    return stage <= LAST_STAGE and work <= effort * _WORK_LIMIT
+    work = passes * packs * sum(group.cost * group.size for group in cohort.groups)
+    return work <= effort * _WORK_LIMIT
 
 
 def _log_densities(cohort: Cohort, how: Rule | Effort, seed: int, replicates: int) -> np.ndarray:

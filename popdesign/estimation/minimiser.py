@@ -142,13 +142,16 @@ def _newton_move(slope: Slope, hessian: np.ndarray) -> np.ndarray:
         damping = max(4 * damping, 1e-4 * float(np.abs(slope.gradient * reach).max()))
 
 
-def _downhill(surface: Surface, slope: Slope, move: np.ndarray) -> np.ndarray | None:
+def _downhill(surface: Surface, slope: Slope, move: np.ndarray) -> tuple[np.ndarray | None, bool]:
+    """A lower point, if any; and whether the surface ends short of the whole move."""
+    ends = False
     for lengths in ([1.0], [0.5, 0.2], [0.05, 0.01, 1e-3, 1e-4]):
         moves = np.outer(lengths, move)
         falls = slope.value - surface(slope.x + moves).sum(1)
         if np.any(falls > -0.01 * moves @ slope.gradient):
-            return slope.x + moves[falls.argmax()]
-    return None
+            return slope.x + moves[falls.argmax()], ends
+        ends |= not np.isfinite(falls).all()
+    return None, ends
 
 
 def _escape(surface: Surface, slope: Slope, hessian: np.ndarray) -> np.ndarray | None:
@@ -170,11 +173,12 @@ class _Descent:
     def __init__(self, surfaces: Callable[[np.ndarray], Surface], start: np.ndarray) -> None:
         self._surfaces, self.surface = surfaces, surfaces(start)
         self.slope = slope_at(self.surface, start)
-        self.hessian, self.measured = _guessed_hessian(self.slope), None
+        self.hessian = _guessed_hessian(self.slope)
+        self.measured: np.ndarray | None = None
         self._anchored_at = self._lowest = self.slope.value
         self._setbacks = 0  # falls that a new surface did not bear out
 
-    def move_to(self, x: np.ndarray) -> None:
+    def move_to(self, x: np.ndarray, at_edge: bool) -> None:
         """A surface is kept for small falls, so that the last steps all see the same function."""
         before = self.slope
         self.slope = slope_at(self.surface, x, before.fitting_steps)
@@ -183,7 +187,7 @@ class _Descent:
                 self.hessian, x - before.x, self.slope.gradient - before.gradient
             )
         self.measured = None
-        if self._anchored_at - self.slope.value > 0.5 or not self.slope.finite:
+        if self._anchored_at - self.slope.value > 0.5 or at_edge or not self.slope.finite:
             self.surface = self._surfaces(x)
             self.slope = slope_at(self.surface, x, self.slope.fitting_steps)
             self._setbacks = 0 if self.slope.value < self._lowest else self._setbacks + 1
@@ -202,15 +206,15 @@ class _Descent:
             return NOT_FINITE
         if self._setbacks >= _MOST_SETBACKS:
             return NOISY
-        fall, x = promised_fall(self.slope, self.hessian), None
+        fall, x, at_edge = promised_fall(self.slope, self.hessian), None, False
         if fall > tolerance:
-            x = _downhill(self.surface, self.slope, _newton_move(self.slope, self.hessian))
+            x, at_edge = _downhill(self.surface, self.slope, _newton_move(self.slope, self.hessian))
         if x is None and self.measured is None:
             return None if np.isfinite(self.measure()).all() else NOT_FINITE
         x = _escape(self.surface, self.slope, self.measure()) if x is None else x
         if x is None:
             return CONVERGED if fall <= NEGLIGIBLE else STALLED
-        self.move_to(x)
+        self.move_to(x, at_edge)
         return None
 
 

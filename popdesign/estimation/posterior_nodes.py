@@ -127,8 +127,8 @@ def draw_nodes(group: Group, point: Points, effort: Effort, key: int) -> Nodes:
     solvers, report = course.integration_solvers(), drawn.new_report(population.random)
     solvers = (*solvers[:2], precise_solver(group, course.trial.likelihood), *solvers[3:])
     setting = solvers, course.record, prior, effort, generators(), group.cases, group.outcomes
-    table = np.zeros((group.count << effort.level + 1, PLACE + population.random, LANES))
-    found, at = Nodes(table, np.zeros(group.count + 1, np.int64), np.empty(group.count)), 0
+    table = np.zeros((group.size << effort.level + 1, PLACE + population.random, LANES))
+    found, at = Nodes(table, np.zeros(group.size + 1, np.int64), np.empty(group.size)), 0
     while (at := _draw(*setting, key + group.places, found, at, report, stop_flag())) >= 0:
         if report[drawn.FATAL] or stop_flag()[0]:
             raise failed_subject(course, group.cases, at, report)
@@ -218,7 +218,7 @@ def weigh_nodes(
     course = group.course
     solvers = tuple(precise_solver(group, course.trial.likelihood) for _ in range(2))
     own = Placement(*(np.ascontiguousarray(part[:, group.places]) for part in placement))
-    found = np.empty((3, len(points.inputs), group.count))
+    found = np.empty((3, len(points.inputs), group.size))
     setting = solvers, course.record, group.cases, group.outcomes
     _weigh(*setting, nodes, points, own, as_base, found, stop_flag())
     return found

@@ -179,8 +179,8 @@ def reproducibility(
 
 def _split(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Those of the check, and those of the calculation."""
-    own = {key: options.pop(key) for key in ("repeats", "seed", "difference") if key in options}
-    return own, options
+    own = {key: options[key] for key in options.keys() & {"repeats", "seed", "difference"}}
+    return own, {key: value for key, value in options.items() if key not in own}
 
 
 def objective_reproducibility(

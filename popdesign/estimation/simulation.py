@@ -91,7 +91,7 @@ def _subjects(study: Study, group: Group) -> Iterator[Subject]:
     """One who gave no sample is left out."""
     course, cases, packs = group.course, group.cases, len(group.outcomes)
     parts = cases.times, cases.present, cases.covariates, group.outcomes
-    tables = (from_packs(np.broadcast_to(p, (packs, *p.shape[1:])), group.count) for p in parts)
+    tables = (from_packs(np.broadcast_to(p, (packs, *p.shape[1:])), group.size) for p in parts)
     for place, times, present, drawn, values in zip(group.places, *tables, strict=True):
         seen = [
             (replace(sample, time=float(times[j])), float(values[j]))

@@ -21,6 +21,7 @@ from popdesign.study import values as check
 from popdesign.study.designs import Design
 from popdesign.study.study import Study
 
+_ITERATIONS = 150
 _MOST_TRIALS = 1_000_000
 _TOLERANCE = 0.05  # of a refit's objective: it adds about 1% to a spread, at worst
 
@@ -91,7 +92,9 @@ def validate(
     require_defined(simulated_cohort(trial, seed, 0), method)
     methods = ("exact", *(FIRST_ORDER if has_first_order(study) else ()))
     predictions = {name: information(study, chosen, name, seed=seed) for name in methods}
-    settings = Settings(method, _TOLERANCE, seed, check.positive(effort, "effort"), near_start=True)
+    settings = Settings(
+        method, _TOLERANCE, seed, check.positive(effort, "effort"), _ITERATIONS, True
+    )
     refitter = Refitter(study, chosen, settings, se, test.study if test else None)
     return Validation(
         method, seed, predictions, _refits(refitter, trials, scheduler), targets, test

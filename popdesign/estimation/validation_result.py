@@ -43,18 +43,18 @@ class NestedTest(NamedTuple):
 class Share(NamedTuple):
     """Of all trials. One whose fit failed counts against it."""
 
-    count: int
+    met: int
     trials: int
 
     @property
     def value(self) -> float:
-        return self.count / self.trials
+        return self.met / self.trials
 
     @property
     def interval(self) -> tuple[float, float]:
         """Wilson's, at 95%."""
-        centre = self.count + _Z**2 / 2
-        half = _Z * math.sqrt(self.count * (1 - self.value) + _Z**2 / 4)
+        centre = self.met + _Z**2 / 2
+        half = _Z * math.sqrt(self.met * (1 - self.value) + _Z**2 / 4)
         return (centre - half) / (self.trials + _Z**2), (centre + half) / (self.trials + _Z**2)
 
     def __str__(self) -> str:

@@ -1,5 +1,6 @@
 """Simulated trials in a report: their plot, and the section that holds it."""
 
+import shlex
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,7 +11,7 @@ from matplotlib.axes import Axes
 from popdesign.estimation.validation import validate
 from popdesign.estimation.validation_result import Validation
 from popdesign.report.findings import Findings
-from popdesign.report.page import Picture, Section
+from popdesign.report.page import Code, Picture, Section
 from popdesign.report.style import METHOD_STYLES, legend, logarithmic, prepared, rows_named
 
 
@@ -35,6 +36,14 @@ def plot_validation(validation: Validation, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def _words(found: Validation) -> list[str]:
+    words = ["--validate", str(found.trials)]
+    given = {"--precision": found.targets, "--null": found.test.values if found.test else {}}
+    for option, values in given.items():
+        words += [word for name, value in values.items() for word in (option, f"{name}={value}")]
+    return words
+
+
 def _section(trials: int, options: dict[str, Any], findings: Findings) -> Section:
     seed = findings.settings.seed
     found = validate(findings.study, findings.design, trials, seed=seed, **options)
@@ -51,7 +60,8 @@ def _section(trials: int, options: dict[str, Any], findings: Findings) -> Sectio
             Picture(caption, [partial(plot_validation, found)], height),
             found.table(),
             "Coverage is the share of trials whose estimate was within 1.96 of its own SEs of the "
-            "true value.",
+            "true value. For this section, add to the command below:",
+            Code(shlex.join(_words(found))),
         ],
     )
 
