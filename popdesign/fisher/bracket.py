@@ -20,8 +20,9 @@ from popdesign.runtime.packs import (
 )
 
 _STUDENT = 2.3646  # the 97.5% point, for as many replicates as there are lanes
+NOTHING = 1e-9  # of the complete-data information
 RESOLVED = 2.0  # information over the gap; a direction without any has a half
-_UPPER, _LOWER, _WIDENED, _DOUBTED, _COMPLETE = range(5)
+_UPPER, _LOWER, _WIDENED, _DOUBTED, _PLAIN, _COMPLETE = range(6)
 
 
 class Bracket(NamedTuple):
@@ -63,7 +64,9 @@ def _lane_half_width(replicates: Pack) -> float:
 
 
 @step
-def _spread_out(bracket: Bracket, upper: Packs, gap: Packs, variants: Packs) -> None:
+def _spread_out(
+    bracket: Bracket, plain: np.ndarray, upper: Packs, gap: Packs, variants: Packs
+) -> None:
     """Replicates into lanes; and into those of `variants`, the matrices to be inverted."""
     for a in range(len(upper)):
         for b in range(len(upper)):
@@ -74,6 +77,8 @@ def _spread_out(bracket: Bracket, upper: Packs, gap: Packs, variants: Packs) -> 
             gaps = with_lane(with_lane(splat(0.0), _LOWER, -1.0), _WIDENED, 0.5)
             gaps = with_lane(gaps, _DOUBTED, -RESOLVED)
             variant = (lane_sum(upper[a, b]) + gaps * lane_sum(gap[a, b])) / LANES
+            doubt = RESOLVED * lane_sum(gap[a, b]) / LANES + NOTHING * bracket.complete[a, b]
+            variant = with_lane(variant, _PLAIN, plain[a, b] - doubt)
             variants[a, b] = with_lane(variant, _COMPLETE, bracket.complete[a, b])
 
 
@@ -95,7 +100,9 @@ def _form(left: Packs, matrix: Packs, right: Packs) -> Pack:
 
 
 @kernel
-def _summarise(bracket: Bracket, best: np.ndarray, widths: np.ndarray) -> tuple[float, float, bool]:
+def _summarise(
+    bracket: Bracket, plain: np.ndarray, best: np.ndarray, widths: np.ndarray
+) -> tuple[float, float, bool]:
     """The estimate is U (U + G/2)^-1 U: the middle if the gap is small, and never indefinite."""
     size = len(best)
     squares = as_packs(np.zeros((6, size, size, LANES)))
@@ -107,7 +114,7 @@ def _summarise(bracket: Bracket, best: np.ndarray, widths: np.ndarray) -> tuple[
         squares[4],
     )
     work, se = as_packs(np.empty((size + 1, size, LANES))), squares[5, 0]
-    _spread_out(bracket, upper, gap, variants)
+    _spread_out(bracket, plain, upper, gap, variants)
     logs, ranks = generalised_inverse(variants, work, se, inverses)
     rank = lane(ranks, _UPPER)
     scale = 1.0 / max(rank, 1.0)
@@ -136,14 +143,20 @@ def _summarise(bracket: Bracket, best: np.ndarray, widths: np.ndarray) -> tuple[
                 column[b] += lane(variants[a, c], _UPPER) * lane(inverses[c, b], _WIDENED)
         for b in range(a + 1):
             best[a, b] = best[b, a] = lane(dot(column, variants[b]), _UPPER)
-    return low, high, lane(ranks, _DOUBTED) >= lane(ranks, _COMPLETE)
+    return low, high, min(lane(ranks, _DOUBTED), lane(ranks, _PLAIN)) >= lane(ranks, _COMPLETE)
 
 
-def errors(bracket: Bracket) -> Errors:
-    """On the estimable part. Each figure is linear in the matrix, near the estimate."""
+def errors(bracket: Bracket, squares: np.ndarray | None = None) -> Errors:
+    """On the estimable part. Each figure is linear in the matrix, near the estimate.
+
+    The replicates' plain mean squared scores, if given, show null directions free of noise.
+    """
+    plain = (bracket.upper if squares is None else squares).sum(0) / len(bracket.upper)
     size = len(bracket.complete)
     best, widths = np.empty((size, size)), np.empty((2, 1 + size))
-    low, high, resolved = _summarise(Bracket(*map(np.ascontiguousarray, bracket)), best, widths)
+    low, high, resolved = _summarise(
+        Bracket(*map(np.ascontiguousarray, bracket)), plain, best, widths
+    )
     return Errors(best, low, high, widths[0], widths[1], resolved)
 
 
@@ -155,4 +168,5 @@ def without(bracket: Bracket, null: np.ndarray) -> Bracket:
     """With no information along the columns of `null`, which the complete data make orthonormal."""
     projector = np.eye(len(null)) - null @ null.T @ bracket.complete
     upper, gap = (projector.T @ part @ projector for part in bracket[:2])
-    return Bracket(upper, gap, bracket.complete)
+    kept = upper.mean(0).diagonal() > 1e-6 * NOTHING * bracket.complete.diagonal()  # not rounding
+    return Bracket(upper * np.outer(kept, kept), gap * np.outer(kept, kept), bracket.complete)

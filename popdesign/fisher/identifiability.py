@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from popdesign.fisher.bracket import RESOLVED, Bracket, without
+from popdesign.fisher.bracket import NOTHING, RESOLVED, Bracket, without
 from popdesign.fisher.first_order import subject_terms
 from popdesign.fisher.moments import random_cases
 from popdesign.fisher.precision import split_space
@@ -16,7 +16,6 @@ from popdesign.population.trial import Trial
 from popdesign.runtime.errors import ModelError
 
 _PLACES = 32
-_NOTHING = 1e-9  # of the complete-data information
 _NOISE = 1e-4  # in a direction of unit length
 
 
@@ -45,7 +44,7 @@ class Screen:
         excess, turn = np.linalg.eigh(
             blind.T @ (plain.upper - RESOLVED * plain.gap).mean(0) @ blind
         )
-        null, population = blind @ turn[:, excess < _NOTHING], self._trial.population
+        null, population = blind @ turn[:, excess < NOTHING], self._trial.population
         residual = ~population.structural & population.shifts.any(1)
         traded = np.abs(null * size)[residual].max(initial=0) > _NOISE
         return null[:, :0] if traded and not thorough else null
@@ -57,6 +56,6 @@ class Screen:
             null = self._null(plain, axes, thorough)
             adjusted, plain = without(adjusted, null), without(plain, null)
         shares, turn = np.linalg.eigh(axes.T @ plain.upper.mean(0) @ axes)
-        informed, empty = axes @ turn[:, shares > _NOTHING], axes @ turn[:, shares <= _NOTHING]
+        informed, empty = axes @ turn[:, shares > NOTHING], axes @ turn[:, shares <= NOTHING]
         least = np.linalg.eigvalsh(informed.T @ adjusted.upper.mean(0) @ informed).min(initial=1)
-        return without(adjusted if least > _NOTHING else plain, empty)
+        return without(adjusted if least > NOTHING else plain, empty)

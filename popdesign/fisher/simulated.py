@@ -137,7 +137,7 @@ class Simulation:
         bracket = Bracket(
             found[ADJUSTED], found[MEAN_GAP], found[MEAN_COMPLETE].sum(0) / REPLICATES
         )
-        return bracket, errors(bracket), found[PLAIN]
+        return bracket, errors(bracket, found[PLAIN]), found[PLAIN]
 
     def _summarise(self) -> None:
         """With all controls, unless there are too few subjects to fit them well."""
