@@ -100,8 +100,8 @@ class Scenario:
             matrices, axes = matrices.copy(), np.arange(len(self._least))
             matrices[:, axes, axes] += _RIDGE * (matrices[:, axes, axes] + self._least)
         precision = self.precision(matrices)
-        margins = [margin.parts(precision) for margin in self._margins]
-        margins = logarithm(np.hstack(margins)) if margins else np.empty((len(matrices), 0))
+        ratios = [margin.parts(precision) for margin in self._margins]
+        margins = logarithm(np.hstack(ratios)) if ratios else np.empty((len(matrices), 0))
         return Figures(logarithm(self.measure.parts(precision)), margins)
 
 

@@ -19,7 +19,7 @@ from popdesign.design.optimum import (
 )
 from popdesign.design.search.allocation import prices
 from popdesign.design.search.contest import Contest
-from popdesign.design.search.explorers import Settings
+from popdesign.design.search.goals import Settings
 from popdesign.design.search.layouts import Layouts, Searcher
 from popdesign.design.uncertainty import Doubts
 from popdesign.fisher.evaluation import check_method
@@ -83,10 +83,10 @@ def _out_of_reach(objective: Objective, best: Assessment, search: Search) -> NoD
 def _confirmed(
     objective: Objective, contest: Contest, layouts: Layouts, settings: Settings
 ) -> Assessment:
-    """The winner on fresh draws. If it falls just short there, it gets more subjects."""
+    """The winner on fresh draws. If it falls just short there, a safer design takes its place."""
     evaluate = settings.evaluate_finely if len(objective.scenarios) == 1 else settings.evaluate
     best = assess(objective, contest.design, evaluate)
-    for _ in range(3 * bool(layouts.search.minimize and contest.allocation.free)):
+    for _ in range(3):
         if best.meets or contest.best.margin < 0:
             break
         contest.demand(-best.margin)

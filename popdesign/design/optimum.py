@@ -122,14 +122,18 @@ class Found(Shown):
     def design(self) -> Design:
         return self.information.design
 
-    def study(self, name: str = "optimal") -> Study:
-        """The study with this design as its first."""
+    @property
+    def study(self) -> Study:
+        """With this design as its first, named "optimal"."""
+        return self._named("optimal")
+
+    def _named(self, name: str) -> Study:
         study = self.information.study
         others = {key: design for key, design in study.designs.items() if key != name}
         return replace(study, designs={name: self.design, **others})
 
     def save(self, path: FilePath, name: str = "optimal") -> None:
-        save(self.study(name), path)
+        save(self._named(name), path)
 
     @property
     def _information_notes(self) -> list[str]:
@@ -188,7 +192,7 @@ class Optimum(Found):
         ]
         for method, rival in self.first_order.items():
             verdict = f"would have lost {rival.loss:.1%}" if rival.loss > 5e-4 else "loses nothing"
-            verdict += "" if rival.meets else ", and really misses the required precision"
+            verdict = verdict if rival.meets else "would really have missed the required precision"
             verdict += "" if rival.converged else ", though the tolerance was not met"
             subjects = sum(arm.subjects for arm in rival.design.arms)
             other = f" with {subjects:g} subjects" * (subjects != self.totals["subjects"])

@@ -45,7 +45,7 @@ def _draws(slots: int, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _independent(study: Study, uncertain: Any, count: int, seed: int) -> dict[str, np.ndarray]:
-    table, columns = uncertainties(uncertain), {}
+    table, columns = uncertainties(uncertain, "values"), {}
     for (name, spread), *drawn in zip(table.items(), *_draws(len(table), count, seed), strict=True):
         quantity = study.quantity(name)
         if isinstance(spread, Drawn):
@@ -104,7 +104,7 @@ class Doubts(NamedTuple):
     def _studies(self, study: Study, method: str, seed: int) -> list[Study]:
         """The scenarios, or else the study; each replaced by draws of it, if some is uncertain."""
         studies = _listed(study, self.scenarios)
-        if self.uncertain is None:
+        if self.uncertain is None or (isinstance(self.uncertain, dict) and not self.uncertain):
             return studies
         usual = _EXACT_DRAWS if method == "exact" else _FIRST_ORDER_DRAWS
         count = usual if self.draws is None else draw_count(self.draws)

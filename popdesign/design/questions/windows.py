@@ -14,7 +14,7 @@ import numpy as np
 from popdesign.design.objective import Aim, Objective, Scenario
 from popdesign.design.questions.answer import Answer, chance
 from popdesign.design.search.ascent import Parts
-from popdesign.design.search.explorers import Goal
+from popdesign.design.search.goals import Goal
 from popdesign.design.search.judge import exact_judge, first_order_judge
 from popdesign.design.search.layouts import Layouts
 from popdesign.design.search.simulated import level_for

@@ -44,7 +44,8 @@ class Availability:
         self._windows = [(w, self._period(w)) for w in sampling.windows or ()]
         self._range = self._time_range()
         self._latest = max([self._range[1], *(p[1] for _, p in self._windows), *self.fixed])
-        self.instant = _INSTANT * (abs(self._latest) or 1.0)
+        self._scale = max([0.0, *self._present]) or abs(self._latest) or 1.0
+        self.instant = _INSTANT * min(abs(self._latest) or 1.0, self._scale)
         self.after_dose = sampling.min_spacing or self.instant
         correlated = any(study.observations[name].autocorrelation for name in plan.observations)
         replicates = not sampling.grid if sampling.replicates is None else sampling.replicates
@@ -119,7 +120,7 @@ class Availability:
                     f"{label} leaves no time that agrees with {' and '.join(binding)}. Relax one."
                 )
             intervals = left
-        return Domain(intervals, self.doses or [0.0])
+        return Domain(intervals, self.doses or [0.0], self._scale)
 
     def _fixed_domains(self) -> list[Domain]:
         for earlier, later in pairwise(self.fixed):

@@ -6,9 +6,13 @@ import numpy as np
 
 from popdesign.design.objective import Figures
 from popdesign.design.search.allocation import Allocation
-from popdesign.design.search.explorers import Explorer, Goal
+from popdesign.design.search.exact_explorer import ExactExplorer
+from popdesign.design.search.first_order_explorer import FirstOrderExplorer
+from popdesign.design.search.goals import Goal
 from popdesign.design.search.judge import Judge
 from popdesign.study.designs import Design
+
+Explorer = FirstOrderExplorer | ExactExplorer
 
 
 class Entry(NamedTuple):
@@ -59,12 +63,14 @@ class Contest:
         self._chosen_by_criterion = True
 
     def demand(self, shortfall: float) -> None:
-        """Fresh draws found the winner less precise than it seemed, so it needs more subjects."""
-        best, judge = self.best, self.explorer.final
-        goal = Goal(best.subjects, True, best.margin + shortfall)
-        self._entries = [
-            self._entry(best.point, self._allocated(judge, best.point, goal, goal.caution))
-        ]
+        """Fresh draws found the winner less precise than it seemed, so more margin is needed."""
+        best, needed = self.best, self.best.margin + shortfall
+        if self._minimize and self.allocation.free:
+            goal = Goal(best.subjects, True, needed)
+            subjects = self._allocated(self.explorer.final, best.point, goal, needed)
+            self._entries.append(self._entry(best.point, subjects))
+        safest = max(self._entries, key=lambda entry: entry.margin)
+        self._entries = [entry for entry in self._entries if entry.margin >= needed] or [safest]
 
     def _allocated(
         self, judge: Judge, point: np.ndarray, goal: Goal, least: float = 0.0

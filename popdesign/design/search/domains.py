@@ -44,10 +44,15 @@ def outside(gaps: Iterable[Interval]) -> list[Interval]:
 
 
 class Domain:
-    """Things change fastest just after each of `origins`, the doses, so it is probed most there."""
+    """Things change fastest just after each of `origins`, the doses, so it is probed most there.
 
-    def __init__(self, intervals: Sequence[Interval], origins: Sequence[float] = ()) -> None:
-        self.intervals = intervals
+    `scale` is a time within which much is known to happen, however long the intervals are.
+    """
+
+    def __init__(
+        self, intervals: Sequence[Interval], origins: Sequence[float] = (), scale: float = np.inf
+    ) -> None:
+        self.intervals, self.scale = intervals, scale
         self.lows, self.highs = np.array(intervals, float).reshape(-1, 2).T
         self.discrete = bool((self.lows == self.highs).all())
         self._origins = np.array(sorted(origins), float)
@@ -92,7 +97,7 @@ class Domain:
         index, share = np.divmod(shares * self._stretches.shape[1], 1)
         origin, low, high = self._stretches[:, index.astype(int)]
         far = high - origin
-        near = np.maximum(low - origin, _DECADES * far) + 1e-300
+        near = np.maximum(low - origin, _DECADES * np.minimum(far, self.scale)) + 1e-300
         curved = origin + near * (far / near) ** share
         return self.nearest(np.where(logarithmic, curved, low + share * (high - low)))
 

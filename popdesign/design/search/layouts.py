@@ -12,8 +12,10 @@ import numpy as np
 from popdesign.design.objective import Objective
 from popdesign.design.optimum import NoDesignError
 from popdesign.design.search.allocation import Allocation
-from popdesign.design.search.contest import Contest
-from popdesign.design.search.explorers import ExactExplorer, Explorer, FirstOrderExplorer, Settings
+from popdesign.design.search.contest import Contest, Explorer
+from popdesign.design.search.exact_explorer import ExactExplorer
+from popdesign.design.search.first_order_explorer import FirstOrderExplorer
+from popdesign.design.search.goals import Settings
 from popdesign.design.search.plans import plans_of
 from popdesign.design.search.space import Setting, Space, settings_of
 from popdesign.fisher.first_order import FIRST_ORDER, has_first_order

@@ -58,8 +58,9 @@ class LinearisedArm:
         self._dropout = space.base.arms[index].dropout_rate
         own = [(column, s) for column, s in enumerate(space.settings) if index in s.arms]
         self._regimen = {column: s for column, s in own if s.dose is not None}
-        self._covariates = [column for column, s in own if s.dose is None]
-        places = [trial.structure.covariates.index(s.key) for _, s in own if s.dose is None]
+        names = trial.structure.covariates
+        used = {c: names.index(s.key) for c, s in own if s.dose is None and s.key in names}
+        self._covariates, places = list(used), list(used.values())
         self._places = np.append(self._course.typical.columns, places).astype(np.int64)
         self._lay_out_rows(space, index)
         self._varied_course = lru_cache(256)(self._new_course)

@@ -17,12 +17,13 @@ class Cell:
     def __init__(self, space: Space, point: np.ndarray) -> None:
         self._space, self.point = space, point
         places = [(d, d.nearest_interval(x)) for d, x in zip(space.domains, point, strict=True)]
-        sides = np.array([(d.lows[i], d.highs[i], d.origins[i]) for d, i in places])
-        self._lows, self._highs, origins = sides.reshape(-1, 3).T
+        sides = np.array([(d.lows[i], d.highs[i], d.origins[i], d.scale) for d, i in places])
+        self._lows, self._highs, origins, scales = sides.reshape(-1, 4).T
         self.moving = np.flatnonzero(self._highs > self._lows)
         self.start, self._origins = point[self.moving], origins[self.moving]
         lows, highs = self._lows[self.moving], self._highs[self.moving]
         self._widths = highs - lows
+        self._spans = np.minimum(self._widths, scales[self.moving])
         rows, limits = np.zeros((0, len(point))), np.zeros(0)
         for earlier, later, spacing in self._neighbours():
             rows = np.vstack([rows, np.zeros(len(point))])
@@ -41,7 +42,7 @@ class Cell:
 
     def reach(self, values: np.ndarray, least: float) -> np.ndarray:
         """How far each variable is from its dose: the scale on which things change there."""
-        return np.minimum(np.abs(values - self._origins) + least * self._widths, 4 * self._widths)
+        return np.minimum(np.abs(values - self._origins) + least * self._spans, 4 * self._widths)
 
     def whole(self, values: np.ndarray) -> np.ndarray:
         points = np.tile(self.point, (len(values), 1))

@@ -75,7 +75,8 @@ class Schedule(NamedTuple):
         return self.availability.spacing * (1 - 100 * ROUNDING)
 
     def keeps_spacing(self, points: np.ndarray) -> np.ndarray:
-        return (np.diff(np.sort(points[:, self.columns]), axis=1) >= self.least_gap).all(1)
+        gaps = np.diff(np.sort(points[:, self.columns]), axis=1)
+        return gaps.min(1, initial=np.inf) >= self.least_gap
 
 
 class Space:
