@@ -144,10 +144,11 @@ class Sensitivity(Shown):
     def _losses(self) -> Iterator[str]:
         worst = self.assumed.loc[self.assumed["loss"].idxmax()]
         if worst.loss >= 0.0005:
-            yield f"Its worst loss is {worst.loss:.1%}, to “{worst.winner}” with {worst.scenario}."
-        name, loss = self.worst_losses.index[0], self.worst_losses.iloc[0]
-        if not worst.stays and loss < 0.8 * worst.loss:
-            yield f"A safer choice is “{name}”, whose worst loss is about {loss:.1%}."
+            loss = f"{'at least ' if self.shortlist else ''}{worst.loss:.1%}"
+            yield f"Its worst loss is {loss}, to “{worst.winner}” with {worst.scenario}."
+        name, least = self.worst_losses.index[0], self.worst_losses.iloc[0]
+        if not worst.stays and least < 0.8 * worst.loss:
+            yield f"A safer choice is “{name}”, whose worst loss is about {least:.1%}."
 
     def precision(self) -> Iterator[str]:
         """Of typical values where there are any: a variance's RSE grows just by its being small."""

@@ -1,6 +1,7 @@
 """The body of a report. Each function makes one section from the findings, or None."""
 
 import math
+import re
 from functools import partial
 
 import pandas as pd
@@ -121,6 +122,11 @@ def directions(findings: Findings) -> Section:
     )
 
 
+def _brief(flags: str) -> str:
+    flags = re.sub(r"^weak: [^;]*", "weak", flags)
+    return flags.replace("fo disagrees; fo-block disagrees", "both disagree")
+
+
 def ranking(findings: Findings) -> Section | None:
     ranked = findings.ranking
     if ranked is None:
@@ -135,7 +141,7 @@ def ranking(findings: Findings) -> Section | None:
         "efficiency %": (100 * shown["efficiency"]).round(1),
         "D-criterion, 95% interval": [f"{cell(low)}\xa0to\xa0{cell(high)}" for low, high in spans],
         **{f"rank by {key[5:]}": shown[key] for key in shown if key.startswith("rank_")},
-        "flags": shown["flags"].str.replace("fo disagrees; fo-block disagrees", "both disagree"),
+        "flags": list(map(_brief, shown["flags"])),
     }
     caption = (
         "Each candidate's rank by first order against its place by exact information. On the line "
