@@ -40,6 +40,17 @@ def test_theophylline_as_nonmem(example, method):
     assert found.se.iloc[:3].tolist() == pytest.approx(errors, rel=within)
 
 
+def test_foce_lb_is_the_fixed_point_of_r_nlme(example):
+    """The figures are nlme's, by maximum likelihood with a diagonal Omega."""
+    study = replace(
+        example("theophylline"), covariances=(), observations={"conc": {"additive_variance": 0.5}}
+    )
+    found = fit(study, reference("theophylline.csv"), "foce-lb")
+    expected = [1.584798, 32.25052, 0.0867351, 0.385405, 0.0255543, 0.0191543, 0.476882]
+    assert found.estimates.tolist() == pytest.approx(expected, rel=1e-3)
+    assert found.objective.value == pytest.approx(353.311, abs=1e-3)
+
+
 def one_way(model="y = a", **parameters):
     a = {"value": 3, "variance": 2, "distribution": "normal"}
     return popdesign.Study(model, {"a": a} | parameters, {"y": {"additive_variance": 0.3}})
@@ -225,7 +236,7 @@ def test_commands_go_from_simulation_to_a_fitted_study(tmp_path):
         assert result.exit_code == 0
         return json.loads(result.stdout) if "--json" in words else result.stdout
 
-    study, data, fitted = (tmp_path / name for name in ("s.toml", "d.csv", "fitted.toml"))
+    study, data, fitted = (tmp_path / name for name in ("s.toml", "d.xlsx", "fitted.toml"))
     popdesign.save(decay(), study)
     run("simulate", study, "--output", data, "--seed", 3)
     tables = "--individuals", tmp_path / "own.xlsx", "--draws", tmp_path / "draws.csv"
@@ -235,6 +246,8 @@ def test_commands_go_from_simulation_to_a_fitted_study(tmp_path):
         run("objective", fitted, data, "--method", "focei", "--json")["value"] == found["objective"]
     )
     assert len(popdesign.read_results(tmp_path / "draws.csv")) == 200
+    robust = "--method", "fo-block", "--scenarios", tmp_path / "draws.csv"
+    assert run("optimize", fitted, "--time-range", "0.1,5", *robust, "--json")
     split = run("contrast", study, data, "fo", "focei", "--fit", "--exact", "--json")
     assert split["approximation"] + split["reestimation"] == pytest.approx(split["difference"])
     assert "wrong sign" in run(

@@ -9,7 +9,7 @@ import popdesign
 from popdesign.cli import options
 from popdesign.cli.fit import FitMethod, StandardErrors, assignments
 from popdesign.cli.output import print_json, show
-from popdesign.cli.studies import Force, Output, deliver
+from popdesign.cli.studies import Force, Output, deliver, refuse_existing
 from popdesign.runtime.errors import StudyError
 
 Targets = Annotated[
@@ -35,16 +35,19 @@ def simulate(
     force: Force = False,
     as_json: options.Json = False,
 ) -> None:
-    """Simulate one trial of a design, as a CSV data set in NONMEM's layout."""
+    """Simulate one trial of a design, as a CSV or xlsx data set in NONMEM's layout."""
     from popdesign.estimation.simulation import simulated_data
     from popdesign.study.data import data_frame, data_text
 
-    if output and (as_json or output.suffix.lower() in (".xlsx", ".xls", ".parquet")):
-        raise StudyError(f"--output {output} would hold CSV. End it in .csv, and leave out --json.")
+    if output and as_json:
+        raise StudyError("Give either --output FILE or --json.")
     loaded = popdesign.load(study)
     data = simulated_data(loaded, design, seed, trial)
     if as_json:
         print_json(data_frame(loaded, data).to_dict("records"))
+    elif output and output.suffix.lower() == ".xlsx":
+        refuse_existing(output, force)
+        popdesign.write_results(data_frame(loaded, data), output)
     else:
         deliver(data_text(loaded, data), output, force)
 

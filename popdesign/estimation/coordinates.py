@@ -44,7 +44,7 @@ def typical_point(population: Population) -> Points:
 
 
 def _expit(x: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.exp(-x))
+    return 1 / (1 + np.exp(-x.clip(-30, 30)))
 
 
 def _logit(p: np.ndarray) -> np.ndarray:

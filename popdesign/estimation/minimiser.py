@@ -55,6 +55,12 @@ class Minimum(NamedTuple):
     surface: Surface
 
 
+class _Move(NamedTuple):
+    x: np.ndarray
+    value: float
+    at_edge: bool  # of where the surface holds
+
+
 @np.errstate(invalid="ignore")
 def _differences(surface: Surface, x: np.ndarray, steps: np.ndarray) -> Slope:
     moves = np.diag(steps)
@@ -142,19 +148,18 @@ def _newton_move(slope: Slope, hessian: np.ndarray) -> np.ndarray:
         damping = max(4 * damping, 1e-4 * float(np.abs(slope.gradient * reach).max()))
 
 
-def _downhill(surface: Surface, slope: Slope, move: np.ndarray) -> tuple[np.ndarray | None, bool]:
-    """A lower point, if any; and whether the surface ends short of the whole move."""
-    ends = False
+def _downhill(surface: Surface, slope: Slope, move: np.ndarray) -> _Move | None:
+    at_edge = False
     for lengths in ([1.0], [0.5, 0.2], [0.05, 0.01, 1e-3, 1e-4]):
         moves = np.outer(lengths, move)
-        falls = slope.value - surface(slope.x + moves).sum(1)
-        if np.any(falls > -0.01 * moves @ slope.gradient):
-            return slope.x + moves[falls.argmax()], ends
-        ends |= not np.isfinite(falls).all()
-    return None, ends
+        values = surface(slope.x + moves).sum(1)
+        if np.any(values < slope.value + 0.01 * moves @ slope.gradient):
+            return _Move(slope.x + moves[values.argmin()], values.min(), at_edge)
+        at_edge |= not np.isfinite(values).all()
+    return None
 
 
-def _escape(surface: Surface, slope: Slope, hessian: np.ndarray) -> np.ndarray | None:
+def _escape(surface: Surface, slope: Slope, hessian: np.ndarray) -> _Move | None:
     """A lower point that derivatives do not show: off a saddle, or far along a flat axis."""
     scales, values, vectors = scaled_spectrum(hessian)
     flat = np.eye(len(scales))[np.abs(slope.diagonal) < NEGLIGIBLE]
@@ -165,8 +170,9 @@ def _escape(surface: Surface, slope: Slope, hessian: np.ndarray) -> np.ndarray |
     if not moves:
         return None
     points = slope.x + np.vstack([moves, -np.array(moves)])
-    falls = slope.value - surface(points).sum(1)
-    return points[falls.argmax()] if falls.max() > 0.1 * NEGLIGIBLE else None
+    ends = surface(points).sum(1)
+    lower = ends.min() < slope.value - 0.1 * NEGLIGIBLE
+    return _Move(points[ends.argmin()], ends.min(), at_edge=True) if lower else None
 
 
 class _Descent:
@@ -178,20 +184,23 @@ class _Descent:
         self._anchored_at = self._lowest = self.slope.value
         self._setbacks = 0  # falls that a new surface did not bear out
 
-    def move_to(self, x: np.ndarray, at_edge: bool) -> None:
+    def _anchor(self, x: np.ndarray, steps: np.ndarray) -> None:
+        self.surface = self._surfaces(x)
+        self.slope = slope_at(self.surface, x, steps)
+        self._setbacks = 0 if self.slope.value < self._lowest else self._setbacks + 1
+        self._anchored_at, self._lowest = self.slope.value, min(self._lowest, self.slope.value)
+
+    def _take(self, move: _Move) -> None:
         """A surface is kept for small falls, so that the last steps all see the same function."""
-        before = self.slope
-        self.slope = slope_at(self.surface, x, before.fitting_steps)
+        before, self.measured = self.slope, None
+        kept = not move.at_edge and self._anchored_at - move.value < 0.5
+        if kept:
+            self.slope = slope_at(self.surface, move.x, before.fitting_steps)
+        if not (kept and self.slope.finite):
+            self._anchor(move.x, before.fitting_steps)
         if self.slope.finite:
-            self.hessian = _updated(
-                self.hessian, x - before.x, self.slope.gradient - before.gradient
-            )
-        self.measured = None
-        if self._anchored_at - self.slope.value > 0.5 or at_edge or not self.slope.finite:
-            self.surface = self._surfaces(x)
-            self.slope = slope_at(self.surface, x, self.slope.fitting_steps)
-            self._setbacks = 0 if self.slope.value < self._lowest else self._setbacks + 1
-            self._anchored_at, self._lowest = self.slope.value, min(self._lowest, self.slope.value)
+            change = self.slope.gradient - before.gradient
+            self.hessian = _updated(self.hessian, move.x - before.x, change)
 
     def measure(self) -> np.ndarray:
         if self.measured is None:
@@ -206,15 +215,14 @@ class _Descent:
             return NOT_FINITE
         if self._setbacks >= _MOST_SETBACKS:
             return NOISY
-        fall, x, at_edge = promised_fall(self.slope, self.hessian), None, False
+        fall, move = promised_fall(self.slope, self.hessian), None
         if fall > tolerance:
-            x, at_edge = _downhill(self.surface, self.slope, _newton_move(self.slope, self.hessian))
-        if x is None and self.measured is None:
+            move = _downhill(self.surface, self.slope, _newton_move(self.slope, self.hessian))
+        if move is None and self.measured is None:
             return None if np.isfinite(self.measure()).all() else NOT_FINITE
-        x = _escape(self.surface, self.slope, self.measure()) if x is None else x
-        if x is None:
+        if (move := move or _escape(self.surface, self.slope, self.measure())) is None:
             return CONVERGED if fall <= NEGLIGIBLE else STALLED
-        self.move_to(x, at_edge)
+        self._take(move)
         return None
 
 

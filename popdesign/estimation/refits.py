@@ -81,4 +81,4 @@ class Refitter:
             return self._fitted(cohort, settings)
         except StudyError as error:
             nothing = np.full(len(cohort.population.names), np.nan)
-            return Refit("no finite objective", nothing, nothing, nothing > 0, detail=str(error))
+            return Refit("stopped by an error", nothing, nothing, nothing > 0, detail=str(error))

@@ -209,6 +209,8 @@ class Validation(Shown):
                 if self.method in ("exact", "em")
                 else f"That may come from the small sample, or from fitting by {self.method}."
             )
+        if not self.predictions["exact"].converged:
+            lines.append("Exact information did not meet its tolerance, so its SEs are rough.")
         if bounded := {n: count for n, count in self.summary["on_boundary"].items() if count}:
             listed = ", ".join(f"{name} in {count}" for name, count in bounded.items())
             lines.append(f"Estimates on a boundary, which are included: {listed}.")

@@ -14,14 +14,14 @@ THEOPHYLLINE = DESIGNS.parents[1] / "shared" / "reference" / "theophylline.csv"
 
 
 def nlmixr2(data: Path) -> tuple[float | None, str]:
-    """Its time, and its objective as a remark."""
+    """Its time in estimation alone, and a remark."""
     if not (rscript := os.environ.get("POPDESIGN_NLMIXR2_RSCRIPT")):
         return None, ""
     command = [rscript, str(Path(__file__).with_name("estimation_nlmixr2.R")), str(data)]
     path = os.pathsep.join([str(Path(rscript).parent), os.environ["PATH"]])  # for its C compiler
     printed = subprocess.check_output(command, text=True, env=os.environ | {"PATH": path})
-    seconds, objective = map(float, printed.split()[-2:])
-    return seconds, f", nlmixr2 {objective:.3f}"
+    seconds, whole, objective = map(float, printed.split()[-3:])
+    return seconds, f", nlmixr2 {objective:.3f}; its whole warm call takes {whole:.2g} s"
 
 
 def theophylline(folder: Path) -> Measurement:

@@ -1,5 +1,5 @@
-# Prints nlmixr2's median seconds for theophylline by FOCEI with SEs, and its objective.
-# The first fit compiles the model, and is left out.
+# Fits theophylline by FOCEI with SEs. Prints nlmixr2's median seconds in estimation, those of
+# the whole call, and its objective. The first fit compiles the model, and is left out.
 suppressMessages(library(nlmixr2))
 rxode2::setRxThreads(1)
 data <- read.csv(commandArgs(trailingOnly = TRUE)[1], na.strings = ".")
@@ -24,13 +24,24 @@ model <- function() {
   })
 }
 
+# Even a warm call translates the model again, so its estimation routine is timed on its own.
+clock <- new.env()
+now <- function() proc.time()[["elapsed"]]
+invisible(suppressMessages(trace(
+  "foceiFitCpp_",
+  tracer = quote(clock$start <- now()),
+  exit = quote(clock$spent <- clock$spent + now() - clock$start),
+  where = asNamespace("nlmixr2est"),
+  print = FALSE
+)))
+
 run <- function() {
+  clock$spent <- 0
+  start <- now()
   control <- foceiControl(print = 0, calcTables = FALSE, compress = FALSE)
   fit <- suppressWarnings(suppressMessages(nlmixr2(model, data, "focei", control)))
-  # Its own clock, less all setting up, which is where it translates and loads the model.
-  c(sum(fit$time[intersect(names(fit$time), c("optimize", "covariance"))]), fit$objf)
+  c(clock$spent, now() - start, fit$objf)
 }
 
 invisible(run())
-runs <- replicate(3, run())
-cat("\n", median(runs[1, ]), runs[2, 1], "\n")
+cat("\n", apply(replicate(3, run()), 1, median), "\n")
