@@ -3,6 +3,7 @@
 import math
 from itertools import count
 
+import numba
 import numpy as np
 from scipy.integrate import solve_ivp
 
@@ -12,7 +13,6 @@ from popdesign.model.frame import bind, rows, run
 from popdesign.population.cases import from_packs, load_case, to_packs
 from popdesign.population.predictions import predict
 from popdesign.population.readouts import GRADIENTS
-from popdesign.runtime.jit import kernel
 from popdesign.runtime.packs import LANES, as_packs, copy
 
 ZERO, ONE = parse_expression("0"), parse_expression("1")
@@ -118,7 +118,7 @@ def by_scipy(course, inputs, breaks=(), **settings):
     return Subject(course, values, **settings).predictions(breaks)
 
 
-@kernel
+@numba.njit  # uncached: the cache follows only the package's own sources
 def _rows(solver, record, cases, table):
     bind(solver, record)
     for pack in range(len(table)):

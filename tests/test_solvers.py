@@ -154,7 +154,7 @@ def test_stiff_binding(example, arm, kon):
 
 def test_second_derivatives_of_a_stiff_system():
     model = "d/dt(x0) = -k * x0 - on * (x0^2 - kd * y); d/dt(y) = on * (x0^2 - kd * y); lag(x0) = d"
-    check(course_of(model, {"k": 0.2, "d": 0.1, "kd": 30, "on": 30}), "stepper")
+    check(course_of(model, {"k": 0.2, "d": 0.1, "kd": 30, "on": 1e4}), "stepper")
 
 
 def test_viral_load_under_a_nearly_total_block(example):
@@ -245,6 +245,7 @@ def test_a_kink_in_a_rate():
         ("d/dt(y) = a * y^2; y(0) = b", {}, r"at time \d.* blow up.*a = .*b = "),
         ("d/dt(y) = a * log(1 - t) + b", {}, r"at time 1 .*no value"),
         ("y = a * sqrt(b - t)", {}, r"'y' has no valid value.* at time [\d.]+, .*b = "),
+        ("r = b / (t - 1)^2; y = a * r / (1 + r)", {}, "'y' has no valid value.* at time 1,"),
         ("d/dt(x0) = -a * x0; y = x0; lag(x0) = -b", {}, "negative lag"),
         ("d/dt(x0) = a * x0; y = b * x0", {"every": 1, "steady_state": True}, "no steady state"),
         (

@@ -16,6 +16,7 @@ from popdesign.runtime.vector_math import OPERATIONS, PACK, Vector
 
 _INTEGER = ir.IntType(64)
 _PROGRAM = ir.FunctionType(_INTEGER, [PACK.as_pointer()] * 2)  # (frame, row) -> flag
+_STRETCH = 400  # instructions between fences, which cost nothing and keep scheduling them linear
 
 
 def _function(module: Any, name: str, instructions: list[Instruction]) -> Any:
@@ -30,7 +31,9 @@ def _function(module: Any, name: str, instructions: list[Instruction]) -> Any:
     def pointer(in_row: bool, slot: int) -> Any:
         return builder.gep(function.args[in_row], [_INTEGER(slot)])
 
-    for operation, *operands in instructions:
+    for number, (operation, *operands) in enumerate(instructions, start=1):
+        if number % _STRETCH == 0:
+            builder.fence("acq_rel", "singlethread")
         if operation == "store":
             builder.store(values[operands[2]].value, pointer(*operands[:2]), align=8)
         elif operation == "flag":

@@ -34,6 +34,14 @@ def _frontier(programs: Iterable[Program], is_early: Callable[[Node], bool]) -> 
     return [node for node in dict.fromkeys(roots + used) if node.arguments and is_early(node)]
 
 
+def _interleaved(listed: list[Instruction], stores: list[Instruction]) -> list[Instruction]:
+    """Each store as early as may be, to free its register, but after its slot was last read."""
+    last_read = {step[1:]: i for i, step in enumerate(listed) if step[0] == "load"}
+    places = [max(store[-1], last_read.get(store[1:-1], 0)) + 0.5 for store in stores]
+    placed = [*enumerate(listed), *zip(places, stores, strict=True)]
+    return [step for _, step in sorted(placed, key=lambda pair: pair[0])]
+
+
 class _Assembler:
     def __init__(self, system: System) -> None:
         components = system.calculus.components
@@ -64,7 +72,6 @@ class _Assembler:
         return False, self.starts[symbol.group] + self.position(symbol)
 
     def instructions(self, program: Program, kept: dict[Node, Symbol]) -> list[Instruction]:
-        """All stores come last, so a program may overwrite what it reads."""
         computed = in_order(program.values(), kept.__contains__)
         numbers: dict[Node, int] = {}
         listed: list[Instruction] = []
@@ -88,7 +95,7 @@ class _Assembler:
             else ("store", *self._slot(symbol), number(node))
             for symbol, node in program.items()
         ]
-        return listed + stores
+        return _interleaved(listed, stores)
 
     def parts_before(self, state: int) -> int:
         return sum(member < state for member, _ in self.state_parts)

@@ -97,7 +97,8 @@ def _implicit_solve(system: System, matrix: Matrix) -> Program:
             for i in size
         ]
         solution[wrt] = _solved(lu, right)
-    return {symbol: solution[symbol.wrt][symbol.member] for symbol in symbols}
+    in_turn = sorted(symbols, key=lambda symbol: (len(symbol.wrt), symbol.wrt))
+    return {symbol: solution[symbol.wrt][symbol.member] for symbol in in_turn}
 
 
 def dynamics(system: System) -> dict[str, Program]:

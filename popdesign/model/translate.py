@@ -36,7 +36,9 @@ def _choice(operation: str, a: Node, b: Node) -> Node:
 def _divide(a: Node, b: Node) -> Node:
     # Times and covariates are often compared after a division, which must then round as typed.
     quotient = a / b if a.varies or b.varies else apply("/", a, b)
-    return where(b.equals(math.inf), 0, quotient) if _may_be_infinite(b) else quotient
+    if not _may_be_infinite(b) or any(_cofactor(a, p) for p in b.arguments if p is not ONE):
+        return quotient
+    return where(b.equals(math.inf) & (abs(a) < math.inf), 0, quotient)
 
 
 def _may_be_infinite(node: Node) -> bool:
