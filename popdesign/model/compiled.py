@@ -33,6 +33,7 @@ _DIFFERENCED_TOLERANCE = 1e-9
 
 
 class CompiledModel:
+    _repeats = False
     needs_covariance = False  # whether a solver must be told where the random effects' matrix is
 
     def __init__(self, key: str, code: Listing) -> None:
@@ -79,7 +80,8 @@ class CompiledModel:
 
     def allow_repeats(self) -> None:
         """Needed before a record with REPEAT or STEADY events is run."""
-        self._header["repeater"] = address_of(repeat_doses, SOLVER)
+        if not self._repeats:
+            self._header["repeater"], self._repeats = address_of(repeat_doses, SOLVER), True
 
     def solver(self, rows: int, segments: int) -> Solver:
         """Scratch memory for one thread, for records of up to this size."""

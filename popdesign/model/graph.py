@@ -103,9 +103,10 @@ ZERO, ONE, _MINUS_ONE, NAN = constant(0), constant(1), constant(-1), constant(ma
 _FOLDS: dict[str, Callable[..., Any]] = {
     **{"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv},
     **{"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
-    **{"==": operator.eq, "!=": operator.ne, "neg": operator.neg, "not": operator.not_},
-    **{"abs": abs, "exp": math.exp, "log": math.log, "sqrt": math.sqrt, "hold": float},
+    **{"==": operator.eq, "!=": operator.ne},
 }
+_FOLDS.update(neg=operator.neg, abs=abs, exp=math.exp, log=math.log, sqrt=math.sqrt, hold=float)
+_FOLDS["not"] = operator.not_
 
 
 def _folded(operation: str, arguments: tuple[Node, ...]) -> Node | None:

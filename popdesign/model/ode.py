@@ -106,9 +106,9 @@ def _go_to_stage(work: _Work, weights: np.ndarray, count: int, scale: Pack) -> N
     for i in range(len(work.values)):
         work.values[i] = work.start[i] + scale * _combined(weights, work.stages, count, i)
     for k in range(len(work.own)):
-        i = np.uint64(work.own[k])
-        value = work.values[i]
-        work.values[i] = where(value > -_NOISE * work.floors[i], maximum(value, 0.0), value)
+        own = np.uint64(work.own[k])  # unsigned, so that no test for a negative index is made
+        value = work.values[own]
+        work.values[own] = where(value > -_NOISE * work.floors[own], maximum(value, 0.0), value)
 
 
 @inlined
