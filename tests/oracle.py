@@ -141,11 +141,13 @@ def jets(course, inputs, tolerance=1e-10):
     return table[..., GRADIENTS - 3], parts[:, :, 0], parts[:, :, 2:]
 
 
-def derivative_errors(course, inputs, step=1e-4):
+def derivative_errors(course, inputs, step=1e-4, tolerance=1e-10):
     """Of first and second derivatives against central differences, as shares of their size."""
     population = course.trial.population
     moves = step * np.eye(len(inputs))[: population.differentiated]
-    mean, first, second = jets(course, np.vstack([inputs, inputs + moves, inputs - moves]))
+    mean, first, second = jets(
+        course, np.vstack([inputs, inputs + moves, inputs - moves]), tolerance
+    )
     slopes, bends = (np.subtract(*np.split(part[1:], 2)) / (2 * step) for part in (mean, first))
     size = np.abs(mean[0]) + np.abs(first[0]).max(1) + np.abs(second[0]).max((1, 2)) + 1e-200
     return (
