@@ -75,7 +75,7 @@ class ExactExplorer:
     @cached_property
     def final(self) -> Judge:
         """Where it costs little, it tells apart designs that differ by less than the tolerance."""
-        cheap = self._fine.work < LITTLE_WORK * self._settings.effort / 25
+        cheap = self._fine.work < LITTLE_WORK * self._settings.effort / 10
         return (self._lens(self._level(1 / 3, 0.04)) if cheap else self._fine).judge
 
     def _affords(self, points: float, lens: _Lens) -> bool:
