@@ -278,3 +278,20 @@ def test_exact_weights_beat_any_one_schedule():
     schedules = [[0.25, 12, 120], [0.25, 4, 6], [6, 12, 120], [1, 6, 120]]
     best = popdesign.optimal_weights(WARFARIN, schedules, tolerance=0.02)
     assert best.information.d_interval[0] > 950  # the best single schedule has 906.5
+
+
+def test_a_count_outcome_gets_the_classical_two_point_design():
+    arms = [{"subjects": 10, "covariates": {"dose": dose}} for dose in (1, 2)]
+    counts = {"rate": {"distribution": "poisson"}}
+    study = popdesign.Study("rate = a * exp(-b * dose)", {"a": 9, "b": 0.5}, counts, {"two": arms})
+    best = popdesign.optimize(study, covariates={"dose": (0, 20)}, total_subjects=30)
+    found = sorted((arm.covariates["dose"], arm.subjects) for arm in best.design.arms)
+    assert found == [(0, 15), (pytest.approx(2 / 0.5, rel=0.1), 15)]
+    assert not best.first_order
+
+
+def test_designs_at_which_the_model_fails_are_ruled_out_with_a_note():
+    arms, observed = [{"subjects": 10, "times": [1, 2]}], {"y": {"additive_sd": 1}}
+    study = popdesign.Study("y = a * sqrt(k - t)", {"a": 5, "k": 10}, observed, {"one": arms})
+    best = popdesign.optimize(study, None, BLOCK, grid=[0, 4, 9, 12])
+    assert best.design.arms[0].times == (0, 9) and "no number for some of the designs" in str(best)

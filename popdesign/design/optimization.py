@@ -129,8 +129,8 @@ def _notes(contest: Contest, best: Assessment) -> Iterator[str]:
     explorer, point = contest.explorer, contest.best.point
     if explorer.cut_short:
         yield "The search stopped at its limit on work. Raise `effort` to refine the design."
-    if failures := explorer.working.failures:
-        yield f"The model gave no number for {failures:,} designs tried, which were ruled out."
+    if explorer.working.failures:
+        yield "The model gave no number for some of the designs tried, which were ruled out."
     if not best.meets:
         yield "A required precision is missed by no more than numerical error. Lower the tolerance."
     for _, columns, free in explorer.space.schedules:

@@ -8,10 +8,6 @@ from popdesign.design.search.allocation import MOST_SUBJECTS
 from popdesign.study.designs import Design
 
 
-def total_subjects(design: Design) -> float:
-    return sum(arm.subjects for arm in design.arms)
-
-
 def least_multiple(design: Design, enough: Callable[[float], bool]) -> float | None:
     """None if no number of subjects is enough."""
     largest = max(arm.subjects for arm in design.arms)

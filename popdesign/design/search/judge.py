@@ -31,7 +31,7 @@ class Judge:
     def __init__(
         self, space: Space, objective: Objective, arms: Sequence[Sequence[ArmInformation]]
     ) -> None:
-        self.objective, self.arms, self.evaluations = objective, arms, 0
+        self.objective, self.arms = objective, arms
         self._columns = [space.columns_of(index) for index in range(len(space.base.arms))]
         self.cost = sum(arm.cost for listed in arms for arm in listed)
         size = max(scenario.measure.gradients.shape[1] for scenario in objective.scenarios)
@@ -61,7 +61,6 @@ class Judge:
             jobs, run(lambda job: self.arms[job[0]][job[1]].matrices(job[2]), jobs), strict=True
         ):
             parts[s][a].append(found)
-        self.evaluations += len(self.arms) * sum(map(len, points))
         return [[p[0] if len(p) == 1 else np.concatenate(p) for p in listed] for listed in parts]
 
     def by_arm(self, point: np.ndarray) -> list[np.ndarray]:

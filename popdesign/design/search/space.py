@@ -195,8 +195,3 @@ class Space:
         picks = ((combinations if a else combinations_with_replacement)(v, k) for v, k, a in runs)
         points = np.array([sum(parts, ()) for parts in product(*picks)])
         return points[self.feasible(points)]
-
-    def in_order(self, points: np.ndarray) -> np.ndarray:
-        """The same points, with values that can swap sorted, so that equal designs look equal."""
-        cuts = np.cumsum([count for _, count, _ in self._runs()], dtype=int)[:-1]
-        return np.hstack([np.sort(part) for part in np.split(points, cuts, axis=1)])
