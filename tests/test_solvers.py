@@ -157,7 +157,7 @@ def test_second_derivatives_of_a_stiff_system():
     course = course_of(model, {"k": 0.2, "d": 0.1, "kd": 30, "on": 1e4})
     inputs = course.trial.population.inputs
     np.testing.assert_allclose(typical(course), by_scipy(course, inputs, rtol=1e-8), 1e-4)
-    assert max(derivative_errors(course, inputs, 1e-3, tolerance=1e-8)) < 2e-5
+    assert max(derivative_errors(course, inputs, 2e-4, tolerance=1e-8)) < 2e-5
 
 
 def test_viral_load_under_a_nearly_total_block(example):
