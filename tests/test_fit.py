@@ -239,13 +239,13 @@ def test_commands_go_from_simulation_to_a_fitted_study(tmp_path):
     study, data, fitted = (tmp_path / name for name in ("s.toml", "d.xlsx", "fitted.toml"))
     popdesign.save(decay(), study)
     run("simulate", study, "--output", data, "--seed", 3)
-    tables = "--individuals", tmp_path / "own.xlsx", "--draws", tmp_path / "draws.csv"
+    tables = "--individuals", tmp_path / "own.xlsx", "--draws", tmp_path / "draws.csv", "--count", 8
     found = run("fit", study, data, "--method", "focei", "--output", fitted, *tables, "--json")
     assert popdesign.load(fitted).quantity("ke").value == found["estimates"]["ke"]
     assert (
         run("objective", fitted, data, "--method", "focei", "--json")["value"] == found["objective"]
     )
-    assert len(popdesign.read_results(tmp_path / "draws.csv")) == 200
+    assert len(popdesign.read_results(tmp_path / "draws.csv")) == 8
     robust = "--method", "fo-block", "--scenarios", tmp_path / "draws.csv"
     assert run("optimize", fitted, "--time-range", "0.1,5", *robust, "--json")
     split = run("contrast", study, data, "fo", "focei", "--fit", "--exact", "--json")

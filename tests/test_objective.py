@@ -137,6 +137,14 @@ def test_all_methods_are_exact_for_a_linear_model(method):
     assert found.converged
 
 
+def test_a_subject_far_from_the_population_is_still_integrated():
+    a = {"value": 0, "variance": 1, "distribution": "normal"}
+    study = popdesign.Study("y = a", {"a": a}, {"y": {"additive_sd": 1}})
+    data = pd.DataFrame({"ID": [1, 2], "DV": [15.0, -60.0]})
+    expected = -2 * stats.norm.logpdf(data["DV"], 0, 2**0.5).sum()
+    assert objective(study, data) == pytest.approx(expected, abs=1e-4)
+
+
 def test_exact_error_is_honest_and_named_rules_agree(example):
     study = example("warfarin")
     data = popdesign.read_data(study, popdesign.simulate(study, "sparse").head(32))

@@ -130,7 +130,7 @@ def test_simulated_subjects_have_their_distributions_and_read_back():
 
 def test_the_report_shows_the_validation(tmp_path):
     section = popdesign.validation_section(20, method="fo", precision={"ke": 40})
-    popdesign.write_report(decay(), tmp_path / "r.html", sensitivity=False, extra=[section])
+    popdesign.write_report(decay(), tmp_path / "r.html", sensitivity="none", extra=[section])
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
     assert "20 simulated trials, refitted by fo" in page and "RSE of ke at most 40%" in page
     assert "predicted SE / empirical SE" in page

@@ -12,13 +12,14 @@ from popdesign.runtime import limits
 from popdesign.runtime.errors import StudyError
 from popdesign.study import tables
 from popdesign.study import values as check
+from popdesign.study.result_files import VERSION_COLUMN
 from popdesign.study.sheets import column_key
 from popdesign.study.study import Study
 
 BASELINE = "baseline"
 MOST_SCENARIOS = 10_000
 _NAME = "scenario"
-_REMARKS = ("note", "notes", "comment", "comments")
+_REMARKS = ("note", "notes", "comment", "comments", column_key(VERSION_COLUMN))
 _NUMERIC = re.compile(r"[-+−.,]*\d")
 
 Values = Mapping[str, float]

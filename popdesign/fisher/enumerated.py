@@ -62,7 +62,7 @@ def _tabulate(
                     picks[k, 1],
                 )
             copy(as_packs(grid)[pack, 1:], node[PLACE : PLACE + random])
-            weigh_node(nodes, prior, node, splat(1.0))
+            weigh_node(nodes, prior, node, splat(1.0), splat(0.0))
             complete_score(nodes, prior, node)
             found[pack, k, 0] = exp(node[LOG_WEIGHT]) * node[WEIGHT]
             copy(nodes.score, found[pack, k, 1:])

@@ -74,6 +74,13 @@ def out_of_reach(position: Packs) -> Pack:
     return ~(dot(position, position) < 56.0 + 3.0 * len(position))
 
 
+@inlined
+def _reach(proposal: Proposal) -> Pack:
+    """Real data, or poor parameter values, can put a posterior far beyond the prior's bulk."""
+    radius = sqrt(dot(proposal.means[0], proposal.means[0])) + 5.0
+    return radius * radius
+
+
 @step
 def report_failure(report: np.ndarray, solver: Solver, lanes: Pack, distance: Pack) -> None:
     report[IGNORED] += lane_sum(lanes)
@@ -86,11 +93,11 @@ def report_failure(report: np.ndarray, solver: Solver, lanes: Pack, distance: Pa
 
 
 @inlined
-def weigh_node(nodes: Nodes, prior: Prior, node: Packs, spacing: Pack) -> None:
-    """`spacing` is the volume that the node stands for."""
+def weigh_node(nodes: Nodes, prior: Prior, node: Packs, spacing: Pack, reach: Pack) -> None:
+    """`spacing` is the volume that the node stands for. Within a squared `reach`, all count."""
     solver, random = nodes.solver, len(prior.root)
     position = node[PLACE : PLACE + random]
-    unused = out_of_reach(position)
+    unused = out_of_reach(position) & ~(dot(position, position) < reach)
     for i in range(random):
         position[i] = where(unused, 0.0, position[i])
     distance = place(solver, prior, position)
@@ -143,8 +150,9 @@ def weigh_lattices(
                 for i in range(random):
                     position[i] = with_lane(position[i], 0, truth[i])
             nodes.table[count, VOLUME], count = volume, count + 1
+    reach = _reach(proposal)
     for pack in range(count):
-        weigh_node(nodes, prior, nodes.table[pack], nodes.table[pack, VOLUME])
+        weigh_node(nodes, prior, nodes.table[pack], nodes.table[pack, VOLUME], reach)
     nodes.report[SPENT] += count
     return _normalise(nodes.table[:count], random)
 
@@ -152,12 +160,12 @@ def weigh_lattices(
 @step
 def weigh_rule(nodes: Nodes, prior: Prior, proposal: Proposal, rule: Packs) -> Weights:
     """A rule's packs hold a volume and then a point, which the first component maps."""
-    random = len(prior.root)
+    random, reach = len(prior.root), _reach(proposal)
     for pack in range(len(rule)):
         position = nodes.table[pack, PLACE : PLACE + random]
         copy(rule[pack, 1:], position)
         map_point(proposal, 0, position)
-        weigh_node(nodes, prior, nodes.table[pack], rule[pack, 0] / proposal.heights[0])
+        weigh_node(nodes, prior, nodes.table[pack], rule[pack, 0] / proposal.heights[0], reach)
     return _normalise(nodes.table[: len(rule)], random)
 
 
