@@ -1,6 +1,6 @@
 """How often the interval of exact information holds a far costlier answer.
 
-python scripts/trust.py generated [FIRST LAST]   random studies, against the default's own refinement
+python scripts/trust.py generated [FIRST LAST]   random studies, each against a costlier run
 python scripts/trust.py grid [FIRST LAST]        those that an independent dense grid can reach
 python scripts/trust.py seeds [FIRST LAST]       three reference designs under many seeds
 """

@@ -27,7 +27,7 @@ def _columns(
     surveys = survey([runner.bracket for runner in runners], matrices, population.units, limits)
     any_method = next(iter(surveys.values()))
     weakest = np.abs(any_method.loadings[:, 0]).argmax(1)
-    differing = {method: found.disagrees.any(1) for method, found in surveys.items()}
+    differing = {method: found.disagrees.max(1) for method, found in surveys.items()}
     flags = [
         [f"weak: {population.names[weakest[row]]}"] * int(any_method.se_exact[row, 0] > limits.weak)
         + ["singular"] * (runner.score.d_criterion == 0)

@@ -15,7 +15,8 @@ from popdesign.population.cases import Cases, load_case
 from popdesign.population.efforts import Effort
 from popdesign.population.failures import failed_subject
 from popdesign.population.lattice import generators
-from popdesign.population.posterior import find_modes, new_integrator, weigh_subject
+from popdesign.population.modes import find_modes
+from popdesign.population.posterior import new_integrator, weigh_subject
 from popdesign.population.prior import Prior
 from popdesign.population.readouts import DENSITY, EXPONENT, SQUARE
 from popdesign.population.search import POSITION

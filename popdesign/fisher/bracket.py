@@ -13,6 +13,7 @@ from popdesign.runtime.packs import (
     Pack,
     Packs,
     as_packs,
+    fill,
     lane,
     lane_sum,
     splat,
@@ -92,57 +93,67 @@ def _trace(inverses: Packs, which: int, matrix: Packs) -> Pack:
 
 
 @step
-def _form(left: Packs, matrix: Packs, right: Packs) -> Pack:
+def _form(vector: Packs, matrix: Packs) -> Pack:
     total = splat(0.0)
     for a in range(len(matrix)):
-        total += left[a] * dot(matrix[a], right)
+        total += vector[a] * dot(matrix[a], vector)
     return total
+
+
+@step
+def _interval(
+    inverses: Packs, logs: Pack, ranks: Pack, upper: Packs, gap: Packs
+) -> tuple[float, float]:
+    """The lower end allows for all of its error lying in one direction."""
+    rank, centre = lane(ranks, _UPPER), 2 * lane(logs, _UPPER) - lane(logs, _WIDENED)
+    above = _lane_half_width(_trace(inverses, np.int64(_UPPER), upper))
+    high = math.exp((lane(logs, _UPPER) - centre + above) / max(rank, 1.0))
+    lower = _trace(inverses, np.int64(_LOWER), upper) - _trace(inverses, np.int64(_LOWER), gap)
+    below = _lane_half_width(lower)
+    if lane(ranks, _LOWER) != rank or not below < 1:
+        return 0.0, high
+    return math.exp((lane(logs, _LOWER) - centre + math.log(1 - below)) / max(rank, 1.0)), high
+
+
+@inlined
+def _set_widths(widths: np.ndarray, index: int, scale: float, upper: Pack, gap: Pack) -> None:
+    """From the replicates of a figure that is linear in each matrix."""
+    widths[0, index] = scale * _lane_half_width(upper - 0.5 * gap)
+    widths[1, index] = 0.5 * scale * lane_sum(gap) / LANES
+
+
+@step
+def _middle(variants: Packs, inverses: Packs, row: Packs, best: np.ndarray) -> None:
+    """U (U + G/2)^-1 U: the middle of the bracket if the gap is small, and never indefinite."""
+    for a in range(len(best)):
+        fill(row, 0.0)
+        for b in range(len(best)):
+            for c in range(len(best)):
+                row[b] += lane(variants[a, c], _UPPER) * lane(inverses[c, b], _WIDENED)
+        for b in range(a + 1):
+            best[a, b] = best[b, a] = lane(dot(row, variants[b]), _UPPER)
 
 
 @kernel
 def _summarise(
     bracket: Bracket, plain: np.ndarray, best: np.ndarray, widths: np.ndarray
 ) -> tuple[float, float, bool]:
-    """The estimate is U (U + G/2)^-1 U: the middle if the gap is small, and never indefinite."""
     size = len(best)
-    squares = as_packs(np.zeros((6, size, size, LANES)))
-    upper, gap, variants, inverses, middle = (
-        squares[0],
-        squares[1],
-        squares[2],
-        squares[3],
-        squares[4],
-    )
-    work, se = as_packs(np.empty((size + 1, size, LANES))), squares[5, 0]
+    squares = as_packs(np.zeros((4, size, size, LANES)))
+    upper, gap, variants, inverses = squares[0], squares[1], squares[2], squares[3]
+    work = as_packs(np.empty((size + 2, size, LANES)))
+    se, column = work[0], work[1]
     _spread_out(bracket, plain, upper, gap, variants)
-    logs, ranks = generalised_inverse(variants, work, se, inverses)
-    rank = lane(ranks, _UPPER)
-    scale = 1.0 / max(rank, 1.0)
-    above = scale * _lane_half_width(_trace(inverses, np.int64(_UPPER), upper))
-    lower = _trace(inverses, np.int64(_LOWER), upper) - _trace(inverses, np.int64(_LOWER), gap)
-    below, centre = _lane_half_width(lower), 2 * lane(logs, _UPPER) - lane(logs, _WIDENED)
-    high = math.exp(scale * (lane(logs, _UPPER) - centre) + above)
-    sure = lane(ranks, _LOWER) == rank and below < 1
-    low = math.exp(scale * (lane(logs, _LOWER) - centre + math.log(1 - below))) if sure else 0.0
-    for a in range(size):
-        for b in range(size):
-            middle[a, b] = upper[a, b] - 0.5 * gap[a, b]
-    widths[0, 0] = scale * _lane_half_width(_trace(inverses, np.int64(_UPPER), middle))
-    widths[1, 0] = 0.5 * scale * lane_sum(_trace(inverses, np.int64(_UPPER), gap)) / LANES
-    column = work[0]
+    logs, ranks = generalised_inverse(variants, work[1:], se, inverses)
+    traces = _trace(inverses, np.int64(_UPPER), upper), _trace(inverses, np.int64(_UPPER), gap)
+    _set_widths(widths, 0, 1.0 / max(lane(ranks, _UPPER), 1.0), traces[0], traces[1])
     for a in range(size):
         for b in range(size):
             column[b] = lane(inverses[a, b], _UPPER)
-        weight = 0.5 / lane(column[a], 0) if lane(se[a], _UPPER) < math.inf else 0.0
-        widths[0, 1 + a] = weight * _lane_half_width(_form(column, middle, column))
-        widths[1, 1 + a] = 0.5 * weight * lane_sum(_form(column, gap, column)) / LANES
-        for b in range(size):
-            column[b] = splat(0.0)
-        for b in range(size):
-            for c in range(size):
-                column[b] += lane(variants[a, c], _UPPER) * lane(inverses[c, b], _WIDENED)
-        for b in range(a + 1):
-            best[a, b] = best[b, a] = lane(dot(column, variants[b]), _UPPER)
+        scale = 0.5 / lane(column[a], 0) if lane(se[a], _UPPER) < math.inf else 0.0
+        _set_widths(widths, 1 + a, scale, _form(column, upper), _form(column, gap))
+    _middle(variants, inverses, column, best)
+    low, high = _interval(inverses, logs, ranks, upper, gap)
     return low, high, min(lane(ranks, _DOUBTED), lane(ranks, _PLAIN)) >= lane(ranks, _COMPLETE)
 
 

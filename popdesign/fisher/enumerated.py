@@ -154,7 +154,8 @@ class Enumeration:
     def _evaluate(self) -> tuple[np.ndarray, np.ndarray]:
         arms = [(c.arm.subjects, *_arm_matrices(c, self._spacing)) for c in self.trial.courses]
         self.failures = sum(arm[3] for arm in arms)
-        return sum(arm[0] * arm[1] for arm in arms), sum(arm[0] * arm[2] for arm in arms)
+        matrix, complete = np.sum([size * np.array(parts) for size, *parts, _ in arms], axis=0)
+        return matrix, complete
 
     def refine(self, tolerance: float, work_limit: float = 0.0) -> bool:
         if not all(_fits(course, self._spacing / _REFINEMENT) for course in self.trial.courses):

@@ -12,6 +12,7 @@ from popdesign.model.frame import copy_subject, run, totals
 from popdesign.model.layout import Record, Solver
 from popdesign.population.cases import Cases, load_case
 from popdesign.population.efforts import Effort
+from popdesign.population.modes import find_modes
 from popdesign.population.nodes import (
     FATAL,
     average_score,
@@ -21,7 +22,6 @@ from popdesign.population.nodes import (
 )
 from popdesign.population.posterior import (
     Integrator,
-    find_modes,
     new_integrator,
     weigh_subject,
 )

@@ -13,6 +13,7 @@ from popdesign.population.prior import Population
 from popdesign.population.trial import Course, Trial
 from popdesign.runtime.draws import pack_numbers, stream, uniforms
 from popdesign.runtime.errors import StudyError
+from popdesign.runtime.memo import remembered
 from popdesign.runtime.packs import LANES
 from popdesign.study.study import Study
 
@@ -38,25 +39,23 @@ def require_first_order(study: Study, method: str) -> None:
         if observation.distribution not in ("normal", "lognormal"):
             raise StudyError(
                 f"observations.{name}: method '{method}' linearises a continuous outcome, and is "
-                f"not defined for distribution = \"{observation.distribution}\". Use method 'exact'."
+                f"not defined for a {observation.distribution} one. Use method 'exact'."
             )
 
 
+@remembered
 def linearisation(population: Population, method: str) -> Linearisation:
-    known = population.__dict__.setdefault("linearisations", {})
-    if method not in known:
-        full, structural = method == "fo", population.structural
-        sources = [dict(one.settings).get("autocorrelation", -1) for one in population.observed]
-        known[method] = Linearisation(
-            population.covariance,
-            population.shifts,
-            population.spreads,
-            np.flatnonzero(full | ~structural),
-            np.flatnonzero(structural),
-            np.array(sources),
-            full,
-        )
-    return known[method]
+    full, structural = method == "fo", population.structural
+    sources = [dict(one.settings).get("autocorrelation", -1) for one in population.observed]
+    return Linearisation(
+        population.covariance,
+        population.shifts,
+        population.spreads,
+        np.flatnonzero(full | ~structural),
+        np.flatnonzero(structural),
+        np.array(sources),
+        full,
+    )
 
 
 def subject_terms(course: Course, method: str, cases: Cases, parts: int = 1) -> np.ndarray:

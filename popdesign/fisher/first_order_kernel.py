@@ -219,7 +219,7 @@ def _add_terms(
 def first_order_terms(
     solver: Solver, record: Record, model: Linearisation, cases: Cases, terms: np.ndarray
 ) -> bool:
-    """Fills (packs, 2, p, p, LANES) with the mean and covariance terms, or (packs, 1, ...) with their sum.
+    """Fills (packs, parts, p, p, LANES) with the mean and covariance terms, or their sum.
 
     Returns whether any case failed.
     """

@@ -25,7 +25,7 @@ class Moments(NamedTuple):
 def random_cases(
     course: Course, source: int, subjects: int, spread: float = 1.0
 ) -> tuple[Cases, np.ndarray]:
-    """Subjects with random effects and covariates drawn, who give every sample; and their weights."""
+    """Subjects with drawn random effects and covariates and no missing sample; their weights."""
     population, typical = course.trial.population, course.typical
     random = population.random
     draws = uniforms(source, pack_numbers(1, 0, subjects)[0], random + course.circumstances)

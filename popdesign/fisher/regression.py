@@ -120,7 +120,7 @@ def _add_averages(
 def add_average(
     sums: np.ndarray, counts: np.ndarray, controls: int, size: float, found: np.ndarray
 ) -> None:
-    """Adds an arm of this size to (4, replicates, p, p), from its blocks of `counts` subjects each."""
+    """Adds an arm of this size to (4, replicates, p, p), from its blocks of `counts` subjects."""
     blocks, columns, subjects = as_packs(sums), controls + 1, counts.sum()
     regressors = as_packs(np.empty((len(blocks), columns, LANES)))
     squares = as_packs(np.zeros((3, columns, columns, LANES)))

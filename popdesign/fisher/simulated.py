@@ -24,6 +24,7 @@ from popdesign.population.nodes import IGNORED, SPENT, new_report
 from popdesign.population.prior import Population
 from popdesign.population.trial import Course, Trial
 from popdesign.runtime.draws import replicated_uniforms, stream
+from popdesign.runtime.memo import remembered
 from popdesign.runtime.packs import LANES
 from popdesign.runtime.threads import in_order, report_progress, stop_flag
 
@@ -41,14 +42,11 @@ _HOPELESS = 10  # times the work that is left
 _THOROUGH = 3  # the stage
 
 
+@remembered
 def _complete(population: Population) -> Complete:
-    if "complete" not in population.__dict__:
-        direct = population.shifts[:, population.random :]
-        places = np.array([next(iter(np.flatnonzero(row)), -1) for row in direct], np.int64)
-        population.__dict__["complete"] = Complete(
-            population.latent_information, places, direct.sum(1)
-        )
-    return population.__dict__["complete"]
+    direct = population.shifts[:, population.random :]
+    places = np.array([next(iter(np.flatnonzero(row)), -1) for row in direct], np.int64)
+    return Complete(population.latent_information, places, direct.sum(1))
 
 
 def _tails(random: int) -> tuple[float, float]:

@@ -5,6 +5,7 @@ import numpy as np
 from popdesign.fisher.moments import random_cases
 from popdesign.population.predictions import Predictions, predict
 from popdesign.population.trial import Course
+from popdesign.runtime.memo import remembered
 
 _LADDER = 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 1e-6, 1e-7
 _YARDSTICK = 1e-8
@@ -24,17 +25,12 @@ def _is_close(found: Predictions, truth: Predictions) -> bool:
     return bool(means.all() and (errors <= _OF_A_GRADIENT * sizes + 1e-9).all())
 
 
-def _loosest(course: Course) -> float:
-    cases = random_cases(course, 0, _SUBJECTS, _SPREAD)[0]
-    truth = predict(course, cases, tolerance=_YARDSTICK)
-    close = (t for t in _LADDER if _is_close(predict(course, cases, tolerance=t), truth))
-    return next(close, _YARDSTICK)
-
-
+@remembered
 def adequate_tolerance(course: Course) -> float:
     """The loosest at which trial subjects' predictions are as good as exact."""
     if course.trial.likelihood.linear:
         return _YARDSTICK
-    if "tolerance" not in course.__dict__:
-        course.__dict__["tolerance"] = _loosest(course)
-    return course.__dict__["tolerance"]
+    cases = random_cases(course, 0, _SUBJECTS, _SPREAD)[0]
+    truth = predict(course, cases, tolerance=_YARDSTICK)
+    close = (t for t in _LADDER if _is_close(predict(course, cases, tolerance=t), truth))
+    return next(close, _YARDSTICK)

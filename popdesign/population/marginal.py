@@ -11,12 +11,11 @@ from popdesign.population.cases import Cases, load_case
 from popdesign.population.efforts import Effort
 from popdesign.population.failures import failed_subject
 from popdesign.population.lattice import generators
+from popdesign.population.modes import find_modes, take_mode
 from popdesign.population.nodes import FATAL, Weights, average_score, new_report, weigh_rule
 from popdesign.population.posterior import (
     Integrator,
-    find_modes,
     new_integrator,
-    take_mode,
     weigh_subject,
 )
 from popdesign.population.prior import Prior

@@ -34,7 +34,7 @@ from popdesign.runtime.packs import (
 
 # Where the model fails farther out than this, about one subject in a million is at stake.
 NEGLIGIBLE_DISTANCE = 4.75
-# A node: the exponent and factor of its weight, its volume, its position, then the direct inputs' scores.
+# A node: the exponent and factor of its weight, its volume, its position, then direct scores.
 LOG_WEIGHT, WEIGHT, VOLUME, PLACE = range(4)
 # A report: the lane, from 1, of a failure that matters; how many failures there were; the packs of
 # nodes spent; then the latent inputs of that failure.
@@ -140,11 +140,11 @@ def weigh_lattices(
 ) -> Weights:
     """If `holder` is a component, its first node is `truth` itself, free of rounding."""
     random, count = len(prior.root), 0
-    for component in range(proposal.count[0]):
+    for component in range(proposal.used[0]):
         for pack in range(1 << proposal.levels[component]):
             position = nodes.table[count, PLACE : PLACE + random]
             volume = lattice_point(proposal, component, pack, position)
-            if proposal.count[0] > 1:
+            if proposal.used[0] > 1:
                 volume = 1.0 / node_density(proposal, position)
             if pack == 0 and component == holder:
                 for i in range(random):
@@ -187,7 +187,7 @@ def complete_score(nodes: Nodes, prior: Prior, node: Packs) -> None:
 def average_score(
     nodes: Nodes, prior: Prior, packs: int, mean: Packs, squares: Packs, weight: float
 ) -> None:
-    """The posterior mean, in every lane. Unless `weight` is 0, adds the mean square to `squares`."""
+    """The posterior mean, in every lane. Adds `weight` times the mean square to `squares`."""
     fill(mean, 0.0)
     for pack in range(packs):
         node = nodes.table[pack]

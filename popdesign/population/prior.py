@@ -9,7 +9,7 @@ A model's inputs are the latent variables, then the direct quantities, then all 
 
 import math
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -55,7 +55,7 @@ def _magnitude(value: float) -> float:
 
 
 class Population:
-    """`shifts[a]` is how quantity a moves the differentiated inputs, `spreads[a]` the covariance."""
+    """Quantity a moves the inputs by `shifts[a]`, and their covariance by `spreads[a]`."""
 
     def __init__(self, study: Study, occasions: int) -> None:
         self.study = study
@@ -192,7 +192,10 @@ class Population:
 
     def parameters_at(self, inputs: np.ndarray) -> dict[str, list[float]]:
         """The random parameters on their own scale, with a value for each occasion."""
-        natural = {"lognormal": np.exp, "logitnormal": lambda x: 1 / (1 + np.exp(-x))}
+        natural: dict[str, Any] = {
+            "lognormal": np.exp,
+            "logitnormal": lambda x: 1 / (1 + np.exp(-x)),
+        }
         return {
             name: natural.get(self.study.parameters[name].distribution, np.array)(
                 inputs[list(places)]

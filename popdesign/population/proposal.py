@@ -37,7 +37,7 @@ class Proposal(NamedTuple):
     shifts: Packs
     heights: np.ndarray  # the determinant of each inverse root
     levels: np.ndarray  # of each lattice
-    count: np.ndarray  # of components
+    used: np.ndarray  # how many components there are
     generators: np.ndarray
 
 
@@ -104,7 +104,7 @@ def component_density(proposal: Proposal, component: int, position: Packs) -> Pa
 @inlined
 def node_density(proposal: Proposal, position: Packs) -> Pack:
     total = splat(0.0)
-    for component in range(proposal.count[0]):
+    for component in range(proposal.used[0]):
         total += component_density(proposal, component, position)
     return total
 
@@ -135,7 +135,7 @@ def lattice_point(proposal: Proposal, component: int, pack: int, point: Packs) -
 @inlined
 def shift_at_random(proposal: Proposal, key: int) -> None:
     size = proposal.shifts.shape[1]
-    for component in range(proposal.count[0]):
+    for component in range(proposal.used[0]):
         for i in range(size):
             proposal.shifts[component, i] = uniform(key, component * size + i)
 
@@ -145,9 +145,9 @@ def shift_through(proposal: Proposal, position: Packs, key: int) -> int:
     """Makes this point the first node of one component, as if it had been drawn. Returns which."""
     shift_at_random(proposal, key)
     chosen = 0
-    if proposal.count[0] > 1:
+    if proposal.used[0] > 1:
         left = uniform(key, -1) * lane(node_density(proposal, position), 0)
-        for chosen in range(proposal.count[0]):
+        for chosen in range(proposal.used[0]):
             left -= lane(component_density(proposal, chosen, position), 0)
             if left <= 0:
                 break

@@ -14,6 +14,7 @@ from popdesign.population import readouts
 from popdesign.population.cases import Cases, in_every_lane, to_packs
 from popdesign.population.prior import Population
 from popdesign.runtime.errors import StudyError
+from popdesign.runtime.memo import remembered
 from popdesign.runtime.packs import LANES
 from popdesign.study.designs import Arm, Design
 from popdesign.study.study import Study
@@ -22,11 +23,9 @@ from popdesign.study.timeline import timeline
 _LARGEST_SECOND_ORDER = 40_000  # about twice the instructions that it would take
 
 
+@remembered
 def population_of(study: Study, occasions: int = 1) -> Population:
-    known = study.__dict__.setdefault("populations", {})
-    if occasions not in known:
-        known[occasions] = Population(study, occasions)
-    return known[occasions]
+    return Population(study, occasions)
 
 
 class Course:

@@ -98,7 +98,7 @@ def _exp_coefficients() -> list[float]:
     """Of (exp(r) - 1) / r, for |r| up to log(2) / 2."""
     series = np.polynomial.Polynomial([1 / math.factorial(k + 2) for k in range(20)])
     fitted = np.polynomial.Chebyshev.interpolate(series, 8, domain=[-0.347, 0.347])
-    return [1.0, *fitted.convert(kind=np.polynomial.Polynomial).coef.tolist()]
+    return np.append(1.0, fitted.convert(kind=np.polynomial.Polynomial).coef).tolist()
 
 
 def _maximum(a: Vector, b: Any) -> Vector:

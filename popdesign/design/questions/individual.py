@@ -22,6 +22,7 @@ from popdesign.population.cases import from_packs
 from popdesign.population.prior import Population
 from popdesign.population.trial import Trial
 from popdesign.runtime.errors import StudyError
+from popdesign.runtime.memo import forget
 from popdesign.study.designs import Arm, Design
 from popdesign.study.study import Study
 
@@ -68,7 +69,7 @@ def _knowing_the_subject(population: Population) -> Population:
     known.names, known.structural = ("",) * size, np.ones(size, bool)
     known.shifts, known.spreads = np.eye(size, population.differentiated), np.zeros((size,) * 3)
     known.covariance = np.zeros((size, size))
-    known.__dict__.pop("linearisations", None)
+    forget(known)
     return known
 
 
