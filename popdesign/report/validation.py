@@ -21,7 +21,7 @@ def plot_validation(validation: Validation, ax: Axes | None = None) -> Axes:
     ratios = table.div(table["empirical_se"].where(table["empirical_se"] > 0), axis=0)
     ratios, rows = ratios.where(np.isfinite(ratios)), np.arange(len(table))
     low, width = ratios["se_low"], ratios["se_high"] - ratios["se_low"]
-    band = ax.barh(rows, width, 0.8, low, color="#e5e7eb", label="refits, 95% interval")
+    band = ax.barh(rows, width, 0.8, low, color="#e5e7eb", label="refits (95%)")
     marks = [
         ax.plot(ratios[f"se_{name}"], rows + shift, ls="", label=name, **METHOD_STYLES[name])[0]
         for name, shift in zip(validation.predictions, (0, -0.2, 0.2), strict=False)
