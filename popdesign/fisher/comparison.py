@@ -145,10 +145,19 @@ class Comparison(Shown):
         for d in weak[:_MOST_SENTENCES]:
             yield (
                 f"Weak: {combination(self.exact.names, d.loadings)} has a relative SE of "
-                f"{d.se_exact:.0%}. Add samples that inform it, or fix it from earlier data."
+                f"{self._relative_se(d)}. Add samples that inform it, or fix it from earlier data."
             )
         if not weak and not self.exact.inestimable:
-            yield f"No direction is weak: the largest relative SE is {eigenvectors[0].se_exact:.0%}."
+            largest = self._relative_se(eigenvectors[0])
+            yield f"No direction is weak: the largest relative SE is {largest}."
+
+    def _relative_se(self, direction: Direction) -> str:
+        return f"{direction.se_exact:.0%}{self.scale_remark(direction)}"
+
+    def scale_remark(self, direction: Direction) -> str:
+        """Says why a relative SE is about twice the RSE in the table, where it is."""
+        leading = self.exact.names[np.abs(direction.loadings).argmax()]
+        return " (an SD counts as its variance)" if "sd(" in leading else ""
 
     def _verdict(self, method: str) -> str:
         differing = [d for d in self.found if d.method == method and d.disagrees]
@@ -179,7 +188,8 @@ class Comparison(Shown):
             )
 
     def blocks(self) -> list[Block]:
-        columns = [self.exact.trial.population.values, *self._rse.values(), 100 * self._missing]
+        missing = np.round(100 * self._missing, 1)
+        columns = [self.exact.trial.population.values, *self._rse.values(), missing]
         rows = list(zip(self.exact.names, *(column.tolist() for column in columns), strict=True))
         for same in zip(*(result.derived_rows for result in self.results.values()), strict=True):
             rows.append((*same[0][:2], *(row[3] for row in same), None, None))

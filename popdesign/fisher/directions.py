@@ -14,6 +14,7 @@ from popdesign.fisher.precision import SINGULAR, scaled_spectrum, split_space
 from popdesign.runtime.packs import LANES
 
 _SHOWN_LOADING = 0.2
+_ALONE = 0.9999
 _OUTSIDE = 1e-4
 
 
@@ -77,9 +78,11 @@ def null_combinations(matrix: np.ndarray) -> np.ndarray:
 
 
 def combination(names: tuple[str, ...], loadings: np.ndarray) -> str:
-    order = [i for i in np.argsort(-np.abs(loadings)) if abs(loadings[i]) >= _SHOWN_LOADING]
+    """A bare name is that quantity alone: a small share of a poorly known one changes an SE."""
+    sizes = np.abs(loadings)
+    order = [i for i in np.argsort(-sizes) if sizes[i] >= _SHOWN_LOADING]
     if len(order) <= 1:
-        return names[np.abs(loadings).argmax()]
+        return ("" if sizes.max() >= _ALONE else "mostly ") + names[sizes.argmax()]
     terms = " ".join(
         f"{'-' if loadings[i] < 0 else '+'} {abs(loadings[i]):.2f} {names[i]}" for i in order
     )

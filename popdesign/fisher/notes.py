@@ -9,6 +9,8 @@ from popdesign.fisher.moments import random_cases
 from popdesign.population.predictions import predict
 from popdesign.population.trial import Course, Trial
 from popdesign.runtime.tables import cell
+from popdesign.study.designs import Arm
+from popdesign.study.timeline import Sample
 from popdesign.study.times import just_after, just_before
 
 _MOST_SHOWN = 24
@@ -39,29 +41,44 @@ def _listed(items: list[str]) -> str:
     return ", ".join(items[:_MOST_SHOWN]) + (f" and {more} more" if more > 0 else "")
 
 
+def _since_dose(sample: Sample) -> str:
+    if sample.unlisted_dose:
+        return " (steady-state trough)"
+    return (
+        f" (dose {sample.dose_number} + {sample.time_after_dose:g})" if sample.dose_number else ""
+    )
+
+
 def _schedule(course: Course, observation: str) -> str:
     samples = [sample for sample in course.timeline.samples if sample.observation == observation]
+    study = course.trial.study
+    if study.static and not course.arm.times:
+        return observation
+    if samples and study.observations[observation].distribution == "time_to_event":
+        return f"{observation} followed up to {samples[0].time:g}"
     single = course.arm.dose_times == (0.0,) and not course.repeats
-    times = [
-        f"{s.time:g}"
-        + (
-            f" (dose {s.dose_number} + {s.time_after_dose:g})"
-            if s.dose_number and not single
-            else ""
-        )
-        for s in samples
-    ]
+    times = [f"{s.time:g}" + ("" if single else _since_dose(s)) for s in samples]
     return (
         f"{observation} at {_listed(times)}" + (" after dose 1" if single else "") if times else ""
     )
 
 
+def _counted(count: float, noun: str) -> str:
+    return f"{cell(count)} {noun}{'' if count == 1 else 's'}"
+
+
+def _losses(arm: Arm) -> list[str]:
+    stated = {"chance of a missed sample": arm.missed, "dropout rate": arm.dropout_rate}
+    return [f"{what} {value:g}" for what, value in stated.items() if value]
+
+
 def restated(trial: Trial) -> list[str]:
     lines = []
     for name, course in zip(_names(trial), trial.courses, strict=True):
+        arm, samples = course.arm, len(course.timeline.samples)
+        size = f"{_counted(arm.subjects, 'subject')}, {_counted(samples, 'sample')} each"
         schedules = filter(None, (_schedule(course, o) for o in trial.study.observations))
-        size = f"{cell(course.arm.subjects)} subjects, {len(course.timeline.samples)} samples each"
-        lines.append(f"Arm {name}: {size}; {'; '.join(schedules)}")
+        lines.append("; ".join([f"Arm {name}: {size}", *schedules, *_losses(arm)]))
     return lines
 
 

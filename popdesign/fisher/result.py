@@ -16,6 +16,7 @@ from popdesign.population.trial import Trial, prepare
 from popdesign.runtime.errors import StudyError
 from popdesign.runtime.tables import Block, Shown, Table, cell
 from popdesign.study.designs import Design
+from popdesign.study.slips import likely_slips
 from popdesign.study.study import Study
 
 if TYPE_CHECKING:
@@ -128,7 +129,7 @@ class Information(Shown):
                 "Limits of quantification are approximated: each sample counts by the typical "
                 "subject's chance of a quantifiable value. Only 'exact' uses the censored likelihood."
             )
-        return notes + design_notes(self.trial)
+        return notes + design_notes(self.trial) + likely_slips(self.study, self.design)
 
     def _rows(self) -> list[tuple[str, float, float, float]]:
         population, se = self.trial.population, self.precision.se[0]
@@ -150,8 +151,8 @@ class Information(Shown):
         return pd.DataFrame(self.derived_rows, columns=columns).set_index("quantity")
 
     def headline(self) -> str:
-        low, high = self.d_interval
-        interval = f" (95% interval {cell(low)} to {cell(high)})" if low < high else ""
+        low, high = map(cell, self.d_interval)
+        interval = f" (95% interval {low} to {high})" if low != high else ""
         return f"D-criterion by {self.method}: {cell(self.d_criterion)}{interval}"
 
     def blocks(self) -> list[Block]:

@@ -9,7 +9,7 @@ import pandas as pd
 from popdesign.design.sensitivity_result import Sensitivity
 from popdesign.design.spectra import eigenvalues
 from popdesign.fisher.derived import derived_targets, precision_rows
-from popdesign.fisher.directions import Direction, combination
+from popdesign.fisher.directions import combination
 from popdesign.report.arms import MOST_LISTED, arms_table
 from popdesign.report.choice_plots import plot_first_order, plot_ranks, plot_sensitivity
 from popdesign.report.findings import Findings
@@ -90,12 +90,6 @@ def precision(findings: Findings) -> Section:
     )
 
 
-def _along(names: tuple[str, ...], direction: Direction) -> str:
-    """Even a small share of a poorly known quantity changes an SE, so say when there is one."""
-    text = combination(names, direction.loadings)
-    return f"mostly {text}" if text in names and direction.loadings.max() < 0.9999 else text
-
-
 def directions(findings: Findings) -> Section:
     comparison = findings.comparison
     names, limits = comparison.exact.names, comparison.thresholds
@@ -108,7 +102,12 @@ def directions(findings: Findings) -> Section:
     panels = [partial(plot, comparison) for plot in (plot_spectrum, plot_loadings)]
     differing = [d for d in comparison.found if d.disagrees and d.kind == "contrast"]
     rows = [
-        (d.method, _along(names, d), round(100 * d.se_exact, 1), round(100 * d.se_first_order, 1))
+        (
+            d.method,
+            combination(names, d.loadings),
+            round(100 * d.se_exact, 1),
+            round(100 * d.se_first_order, 1),
+        )
         for d in differing[:_MOST_DIRECTIONS]
     ]
     header = ["method", "disagrees along", "relative SE %, exact", "by the method"]

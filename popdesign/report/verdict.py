@@ -55,6 +55,8 @@ def _choice(findings: Findings) -> Point:
     answer = f"{chosen} is the best of {among}, by criterion {findings.settings.criterion}. "
     if tied := [f"“{other}”" for other in ranking["candidate"][ranking["rank"] == 1][1:]]:
         answer += f"Within numerical error it ties with {in_words(tied)}: choose on other grounds."
+    elif not ranking["criterion"][1] > 0:
+        answer += "No other can estimate all that is asked."
     else:
         second, share = ranking["candidate"][1], ranking["efficiency"][1]
         cost = size_of(findings.study, findings.design_of(second))[1]
@@ -83,7 +85,7 @@ def _weakness(comparison: Comparison) -> str:
         return f"The design cannot estimate {in_words(lost, 6)}."
     if weakest.se_exact <= comparison.thresholds.weak:
         return "No quantity, and no combination of them, is poorly informed."
-    error = percent(100 * weakest.se_exact)
+    error = percent(100 * weakest.se_exact) + comparison.scale_remark(weakest)
     return f"It is weak on {_mix(comparison, weakest)}: a relative standard error of {error}."
 
 

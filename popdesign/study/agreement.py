@@ -93,8 +93,9 @@ def _check_covariate(study: "Study", arm: Arm, name: str, columns: tuple[str, ..
 
 def _unknown_name(study: "Study", arm: Arm, name: str) -> str:
     columns = arm.population.table if arm.population else ()
-    known = [*study.defined_names, *arm.covariates, *columns]
-    advice = suggestion(name, known)
+    known = [other for other in (*study.defined_names, *arm.covariates, *columns) if other != TIME]
+    is_time = name.casefold() in (TIME, "time")
+    advice = f"Did you mean '{TIME}', which is time?" if is_time else suggestion(name, known)
     return (
         f"'{name}' is used {study.place_of(name)}, but is neither a parameter, a variable nor a "
         f"covariate of this arm. {advice if advice.startswith('Did') else ''} "

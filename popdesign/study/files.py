@@ -1,6 +1,7 @@
 """Study files: TOML text to a Study, and back."""
 
 import os
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -14,6 +15,12 @@ from popdesign.study.study import Study
 
 FilePath = str | os.PathLike[str]
 
+_TOML_SLIPS = (
+    (r"-?\.", "A number needs a digit on each side of its point, as in 0.5 or 2.0."),
+    (r"(TRUE|True|FALSE|False)\b", "Write true and false in lower case."),
+    (r"c\(", "Write a list in square brackets, as in [0.5, 1, 2]."),
+)
+
 
 def load(path: FilePath) -> Study:
     """Read a study file. The tables that it names are found relative to it."""
@@ -26,7 +33,7 @@ def loads(text: str, folder: FilePath = ".") -> Study:
     try:
         document = tomllib.loads(text)
     except ValueError as error:
-        raise StudyError(f"This is not valid TOML: {error}.") from None
+        raise StudyError(f"This is not valid TOML: {error}.{_toml_advice(text, error)}") from None
     except RecursionError:
         raise StudyError("Its lists or tables are nested too deeply. Flatten them.") from None
     for arm in _arm_tables(document):
@@ -59,6 +66,15 @@ def read_text(path: FilePath, errors: str = "strict") -> str:
 def write_text(text: str, path: FilePath) -> None:
     with atomic_path(path) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+def _toml_advice(text: str, error: ValueError) -> str:
+    """For the slips of those who know R or NONMEM, and not TOML."""
+    place = re.search(r"line (\d+), column (\d+)", str(error))
+    if not place:
+        return ""
+    rest = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :]
+    return next((f" {advice}" for start, advice in _TOML_SLIPS if re.match(start, rest)), "")
 
 
 def _arm_tables(document: Mapping[str, Any]) -> Iterator[dict[str, Any]]:

@@ -20,7 +20,8 @@ class Sample:
     """`after_dose` is true where the sample follows any dose given at its own time.
 
     `dose_number` counts the dose times that precede it. While that is 0, `time_after_dose` is
-    None, unless the first dose is at steady state.
+    None. The exception is the trough before a dose at steady state, which follows an unlisted
+    dose by one interval: there `unlisted_dose` is true.
     """
 
     time: float
@@ -28,6 +29,7 @@ class Sample:
     after_dose: bool
     dose_number: int
     time_after_dose: float | None
+    unlisted_dose: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,16 +86,19 @@ def _sample(arm: Arm, time: float, observation: str, after: bool) -> Sample:
     count = (
         bisect_right(given, just_after(time)) if after else bisect_left(given, just_before(time))
     )
-    elapsed = max(time - given[count - 1], 0.0) if count else _time_after_earlier_dose(arm, time)
+    elapsed = max(time - given[count - 1], 0.0) if count else None
+    interval = None if after else _steady_interval(arm, time)
+    if interval and (elapsed is None or elapsed > just_after(interval)):
+        return Sample(time, observation, after, count, interval, unlisted_dose=True)
     return Sample(time, observation, after, count, elapsed)
 
 
-def _time_after_earlier_dose(arm: Arm, time: float) -> float | None:
-    """The trough before a first dose at steady state follows a dose that is not listed."""
+def _steady_interval(arm: Arm, time: float) -> float | None:
+    """The interval of a steady state that starts at this time."""
     intervals = [
         dose.every
         for dose in arm.doses
-        if dose.steady_state and dose.every and dose.time <= just_after(time)
+        if dose.steady_state and dose.every and just_before(time) <= dose.time <= just_after(time)
     ]
     return min(intervals, default=None)
 

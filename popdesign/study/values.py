@@ -14,6 +14,20 @@ T = TypeVar("T")
 V = TypeVar("V", bound="Value")
 
 TOP_LEVEL_KEYS = ("title", "model", "fixed", "covariances")
+# What users of other programs type, and what to say beside our key.
+_FOREIGN_KEYS = {
+    "amt": ("amount", ""),
+    "cmt": ("into", ", with the state's name"),
+    "ii": ("every", ""),
+    "tau": ("every", ""),
+    "addl": ("count", ", which includes the first dose and so is one more"),
+    "ss": ("steady_state", ""),
+    "cv": ("variance", ", which is log(1 + CV^2): 0.086 for a CV of 30%"),
+    "iov": ("occasion_variance", " or 'occasion_sd'"),
+    "loq": ("lloq", ""),
+    "n": ("subjects", ""),
+    "groupsize": ("subjects", ""),
+}
 
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 60
@@ -107,9 +121,15 @@ def refuse_unknown_keys(table: Mapping[str, Any], known: Collection[str]) -> Non
 
 
 def _advice(key: str, known: Collection[str]) -> str:
+    word = str(key).casefold()
+    if word in ("fix", "fixed") and "value" in known:
+        return 'List what is known at the top of the file, as in fixed = ["ka", "variance(V)"].'
     if key in TOP_LEVEL_KEYS:
         return misplaced(key)
-    if str(key).casefold().rstrip("2_") in ("omega", "sigma"):
+    ours, remark = _FOREIGN_KEYS.get(word, ("", ""))
+    if ours in known:
+        return f"Write '{ours}'{remark}."
+    if word.rstrip("2_") in ("omega", "sigma", "iiv", "bsv", "eta"):
         choices = [name for name in known if name.endswith(("variance", "sd"))]
         return f"Is it a variance or an SD? Say which, with {' or '.join(choices) or 'its key'}."
     return suggestion(key, known)

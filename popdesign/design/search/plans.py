@@ -92,8 +92,9 @@ def plans_of(study: Study, design: Design, search: Search) -> list[Plan]:
         ]
         if not free and (sampling.sampling_keys or search.minimize != "cost"):
             raise StudyError(
-                "There are no sampling times to vary: the model does not change with time, or an "
-                "earlier schedule has taken them. Vary covariates, doses or subjects instead."
+                "There are no sampling times to vary: the model does not change with time, the "
+                "outcome is a time to an event, or an earlier schedule has taken them. Vary "
+                "covariates, doses or subjects instead, or rank lengths of follow-up."
             )
         taken.update(free)
         for arms, names in _groups(design, sampling, free):
