@@ -94,3 +94,19 @@ def test_ctrl_c_stops_hours_of_work():
         finally:
             process.kill()
     assert process.returncode == 130 and b"Traceback" not in errors
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["rank", WARFARIN, "--candidates", "FILE", "--output", "FILE"],
+        ["sensitivity", WARFARIN, "--candidates", "FILE", "--output", "FILE"],
+        ["fit", WARFARIN, "FILE", "--individuals", "FILE"],
+    ],
+)
+def test_an_input_is_never_overwritten(command, tmp_path):
+    table, text = tmp_path / "table.csv", "candidate,t1,t2,t3\nmine,1,6,72\n"
+    table.write_text(text)
+    done = run(*(str(table) if word == "FILE" else word for word in command))
+    assert (done.returncode, table.read_text()) == (2, text)
+    assert "is also an input" in done.stderr

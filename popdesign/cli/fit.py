@@ -95,7 +95,7 @@ def fit(
         check_place(output)
         refuse_existing(output, force)
     for table in filter(None, (individuals, history, draws)):
-        check_output(table)
+        check_output(table, inputs=(data,))
     if history and method != "em":
         raise StudyError("--history records the steps of EM. Add --method em.")
     start = popdesign.load(study).with_values(assignments(at, "--at"))

@@ -65,7 +65,7 @@ def rank(
     from popdesign.study.result_files import check_output, write_results
 
     if output:
-        check_output(output)
+        check_output(output, inputs=(candidates, scenarios))
     loaded = popdesign.load(study)
     listed = chosen_candidates(loaded, candidates, choose, times, design, arm, observation)
     more = doubts(loaded, prior, scenarios, models, uncertain, draws, robust)

@@ -50,7 +50,7 @@ def sensitivity(
     from popdesign.study.result_files import check_output, write_results
 
     if output:
-        check_output(output)
+        check_output(output, inputs=(candidates,))
     typed = {"factors": factors, "spreads": spreads, "late": late, "delays": delays, "lost": lost}
     loaded = popdesign.load(study)
     result = popdesign.sensitivity(

@@ -1,6 +1,5 @@
 """Candidates by scenarios by methods, streamed to a table in bounded memory, and resumable."""
 
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict
@@ -27,7 +26,6 @@ from popdesign.population.trial import Trial
 from popdesign.runtime.cache import digest
 from popdesign.runtime.cluster import Scheduler, ordered_map
 from popdesign.runtime.draws import stream
-from popdesign.runtime.errors import StudyError
 from popdesign.runtime.threads import report_progress
 from popdesign.study import values as check
 from popdesign.study.candidates import ArmLike, DesignLike
@@ -73,7 +71,7 @@ def batch(
     settings = Settings(criterion, tolerance, effort, seed, checked_thresholds(weak, disagreement))
     evaluator = Evaluator(scenario_studies(study, scenarios), settings)
     methods = _checked_methods(study, method)
-    _check_files(output, candidates, scenarios)
+    check_output(output, inputs=(candidates, scenarios))
     with journal_for(Path(output)) as journal, TemporaryFile(dir=journal.folder) as scratch:
         spool = Spool(chunks_of(study, candidates, design, arm, observation), scratch)
         _check_settings(evaluator, next(spool.slices(1)).base)
@@ -90,16 +88,6 @@ def _checked_methods(study: Study, method: str | Sequence[str]) -> list[str]:
         if name != "exact":
             require_first_order(study, name)
     return methods
-
-
-def _check_files(output: FilePath, *sources: Any) -> None:
-    check_output(output)
-    for source in sources:
-        if (
-            isinstance(source, str | os.PathLike)
-            and Path(source).resolve() == Path(output).resolve()
-        ):
-            raise StudyError(f"The output {output} is also an input. Choose another name.")
 
 
 def _check_settings(evaluator: Evaluator, base: Design) -> None:

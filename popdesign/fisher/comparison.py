@@ -141,7 +141,10 @@ class Comparison(Shown):
         eigenvectors = [d for d in self.found if d.kind == "eigenvector" and d.method == first]
         weak = [d for d in eigenvectors if self.thresholds.weak < d.se_exact < np.inf]
         for text in self.exact.inestimable:
-            yield f"This design cannot estimate {text}. Fix one of its quantities, or sample differently."
+            yield (
+                f"This design cannot estimate {text}. Fix one of its quantities, or sample "
+                "differently."
+            )
         for d in weak[:_MOST_SENTENCES]:
             yield (
                 f"Weak: {combination(self.exact.names, d.loadings)} has a relative SE of "
@@ -181,10 +184,13 @@ class Comparison(Shown):
         if places:
             i = min(places, key=lambda i: self._se[method][i] / self._se["complete"][i])
             figures, unit = (self._se, "") if np.isnan(self._rse[method][i]) else (self._rse, "%")
+            promised, bound, true = (
+                f"{figures[name][i]:.3g}{unit}" for name in (method, "complete", "exact")
+            )
             yield (
-                f"{method} promises {figures[method][i]:.3g}{unit} for {self.exact.names[i]}, which "
-                f"no analysis can reach: even knowing every subject's parameters gives "
-                f"{figures['complete'][i]:.3g}{unit}, and the truth is {figures['exact'][i]:.3g}{unit}."
+                f"{method} promises {promised} for {self.exact.names[i]}, which no analysis can "
+                f"reach: even knowing every subject's parameters gives {bound}, and the truth is "
+                f"{true}."
             )
 
     def blocks(self) -> list[Block]:

@@ -127,7 +127,8 @@ class Information(Shown):
         if self.method != "exact" and any(limited):
             notes.append(
                 "Limits of quantification are approximated: each sample counts by the typical "
-                "subject's chance of a quantifiable value. Only 'exact' uses the censored likelihood."
+                "subject's chance of a quantifiable value. Only 'exact' uses the censored "
+                "likelihood."
             )
         return notes + design_notes(self.trial) + likely_slips(self.study, self.design)
 

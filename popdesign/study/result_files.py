@@ -1,6 +1,7 @@
 """Tables of results as CSV, Parquet or xlsx: written whole or not at all, text kept as text."""
 
 import math
+import os
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -25,12 +26,15 @@ _FORMULA = r"'*[=+\-@\t\r]"
 _TEXT_COLUMNS = ("candidate", "scenario", "times", "flags", "error", "picked_by", "winner")
 
 
-def check_output(path: FilePath, rows: int = 0) -> None:
+def check_output(path: FilePath, rows: int = 0, inputs: Iterable[object] = ()) -> None:
     """Refuses, before any work is spent, a place that a table of `rows` cannot be written to."""
     target = Path(path)
     if _format(target) == ".xlsx":
         limits.at_most(_SHEET_ROWS, rows, "rows in a workbook", "Write .parquet or .csv.")
     check_place(target)
+    for source in inputs:
+        if isinstance(source, str | os.PathLike) and Path(source).resolve() == target.resolve():
+            raise StudyError(f"The output {path} is also an input. Choose another name.")
 
 
 def check_place(path: FilePath) -> None:

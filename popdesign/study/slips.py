@@ -17,10 +17,10 @@ def likely_slips(study: Study, design: Design) -> list[str]:
     return [*_unused(study, design), *_percentages(study), *_one_occasion(study, design)]
 
 
-def _used_names(study: Study) -> set[str]:
+def _used_names(study: Study, design: Design) -> set[str]:
     """All that the observations, states, doses and derived quantities depend on."""
     model = study.equations
-    arms = [arm for design in study.designs.values() for arm in design.arms]
+    arms = [arm for one in (design, *study.designs.values()) for arm in one.arms]
     texts = {text for arm in arms for dose in arm.doses for text in dose.expressions}
     parts = model.rates, model.initial, model.lags, model.bioavailability
     trees = [
@@ -40,9 +40,9 @@ def _unused(study: Study, design: Design) -> Iterator[str]:
     owners = [owner for arm in design.arms for owner in (arm, *arm.occasions)]
     covariates = [name for owner in owners for name in owner.covariates]  # type: ignore[attr-defined]
     named = dict.fromkeys((*study.parameters, *study.equations.variables, *covariates))
-    used = _used_names(study.with_designs({"": design}))
+    used = _used_names(study, design)
     if idle := [name for name in named if name not in used]:
-        yield f"No effect on any result, because nothing observed uses it: {', '.join(idle)}."
+        yield f"Defined, but nothing observed uses it: {', '.join(idle)}."
 
 
 def _widest_sd(study: Study, quantity: Quantity) -> float | None:
