@@ -102,7 +102,7 @@ def test_a_model_without_time_is_restated_without_times():
 
 def test_a_bare_name_is_that_quantity_alone():
     assert combination(("CL", "V"), np.array([1.0, 0.0])) == "CL"
-    assert combination(("CL", "V"), np.array([0.99, 0.14])) == "mostly CL"
+    assert combination(("CL", "V"), np.array([0.99, 0.14])) == "a combination that is mostly CL"
 
 
 def test_a_verdict_explains_a_weak_sd_and_a_singular_runner_up(tmp_path):
@@ -112,3 +112,12 @@ def test_a_verdict_explains_a_weak_sd_and_a_singular_runner_up(tmp_path):
     choice, precision, *_ = (point.answer for point in answers(found))
     assert choice.endswith("No other can estimate all that is asked.")
     assert "(an SD counts as its variance)" in precision
+
+
+def test_without_random_effects_no_information_is_missing():
+    study = popdesign.Study(
+        "h = a * t^b", {"a": 0.1, "b": 0.5}, {"h": {"distribution": "time_to_event"}}
+    )
+    found = popdesign.compare(study, [{"subjects": 50, "times": [12]}], 0.05)
+    assert found.rse["complete"].tolist() == found.rse["exact"].tolist()
+    assert "h followed up to 12" in str(found)

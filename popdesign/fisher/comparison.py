@@ -76,7 +76,10 @@ class Comparison(Shown):
 
     @cached_property
     def _se(self) -> dict[str, np.ndarray]:
-        complete = Precision.of(self._bracket.complete[None]).se[0]
+        parameters = self.exact.study.parameters.values()
+        unseen = any(p.between_subjects or p.between_occasions for p in parameters)
+        matrix = self._bracket.complete if unseen else self.exact.array
+        complete = Precision.of(matrix[None]).se[0]
         return {m: r.precision.se[0] for m, r in self.results.items()} | {"complete": complete}
 
     @cached_property

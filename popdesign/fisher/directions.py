@@ -82,7 +82,8 @@ def combination(names: tuple[str, ...], loadings: np.ndarray) -> str:
     sizes = np.abs(loadings)
     order = [i for i in np.argsort(-sizes) if sizes[i] >= _SHOWN_LOADING]
     if len(order) <= 1:
-        return ("" if sizes.max() >= _ALONE else "mostly ") + names[sizes.argmax()]
+        name = names[sizes.argmax()]
+        return name if sizes.max() >= _ALONE else f"a combination that is mostly {name}"
     terms = " ".join(
         f"{'-' if loadings[i] < 0 else '+'} {abs(loadings[i]):.2f} {names[i]}" for i in order
     )
