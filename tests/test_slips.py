@@ -107,7 +107,7 @@ def test_a_bare_name_is_that_quantity_alone():
 
 def test_a_verdict_explains_a_weak_sd_and_a_singular_runner_up(tmp_path):
     study = changed("proportional_sd = 0.1", "proportional_sd = 0.1\nadditive_sd = 0.05")
-    candidates = [[0.5, 2, 6, 24, 72], [1]]
+    candidates = [[0.5, 2, 6, 24, 72], [0]]  # before the dose, only the error is seen
     found = popdesign.write_report(study, tmp_path / "r.html", candidates, 0.1, sensitivity="none")
     choice, precision, *_ = (point.answer for point in answers(found))
     assert choice.endswith("No other can estimate all that is asked.")
