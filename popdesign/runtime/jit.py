@@ -1,7 +1,6 @@
 """The project's Numba decorators, and calls to compiled code by address."""
 
 import logging
-import os
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -19,12 +18,6 @@ from popdesign.runtime.cache import digest, source_digest
 # Reassociation is left off: with it, tests for NaN are optimised away.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
 log = logging.getLogger("popdesign.compile")
-if hasattr(os, "register_at_fork"):  # a child must not inherit it held by a thread that it lacks
-    os.register_at_fork(
-        before=global_compiler_lock.acquire,
-        after_in_parent=global_compiler_lock.release,
-        after_in_child=global_compiler_lock.release,
-    )
 
 
 class _DiskCache(caching.NullCache):
