@@ -5,13 +5,13 @@ suppressMessages({
   library(deSolve)
 })
 arguments <- commandArgs(trailingOnly = TRUE)
-# Second differences of the solution are noise unless it is nearly exact.
-accuracy <- if (arguments[2] == "fo") 1e-12 else 1e-8
+# At PopED's default step, second differences of a solver's output are mostly noise.
+step <- if (arguments[2] == "fo") 1e-3 else 1e-5
 
 solved <- function(model, start, times, values, events = NULL) {
   grid <- sort(unique(c(0, times, events$time)))
   path <- ode(start, grid, model, c(values, rep(0, 11))[1:11],
-    dllname = "models", initfunc = "load_parameters", rtol = accuracy, atol = accuracy / 100,
+    dllname = "models", initfunc = "load_parameters", rtol = 1e-8, atol = 1e-10,
     events = if (!is.null(events)) list(data = events)
   )
   path[match(times, grid), -1, drop = FALSE]
@@ -31,7 +31,9 @@ database <- function(predict, scatter, individual, ...) {
     y <- means(model_switch, xt, parameters, poped.db)$y
     list(y = scatter(y, epsi, drop(model_switch)), poped.db = poped.db)
   }
-  create.poped.database(ff_fun = means, fError_fun = observed, fg_fun = individual, ...)
+  create.poped.database(
+    ff_fun = means, fError_fun = observed, fg_fun = individual, hm2 = step, hlf = step, ...
+  )
 }
 
 # PopED counts parameters by reading this function's text, so every index is written out.
