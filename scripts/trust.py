@@ -85,11 +85,13 @@ def over_seeds(seeds):
 
 def summary(rows):
     far = rows["converged"] & (rows["error"].abs() > 3 * DEFAULT_TOLERANCE)
+    both = (rows["half_width"] ** 2 + rows["reference_error"] ** 2) ** 0.5
     figures = {
         "runs": len(rows),
         "converged": rows["converged"].sum(),
         "checked": rows["held"].count(),
         "held": rows["held"].sum(),
+        "within both errors": (rows["error"].abs() <= both).sum(),
         "converged, yet off by 3 tolerances": far.sum(),
         "largest error %": 100 * rows["error"].abs().max(),
         "median error of the reference %": 100 * rows["reference_error"].median(),

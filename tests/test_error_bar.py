@@ -96,3 +96,30 @@ def test_one_sample_cannot_tell_variability_from_residual_error():
     assert result.converged
     assert result.se["a"] == pytest.approx(0.5, rel=0.02)
     assert np.isinf(result.se.drop("a")).all()
+
+
+def lagged(into, error, variance=0.1):
+    model = f"{ORAL}lag({into}) = delay * exp(effect * fed)"
+    parameters = {"ka": 1, "V": {"value": 8, "variance": 0.1}, "CL": 0.5, "effect": 0.3}
+    parameters["delay"] = {"value": 0.7, "variance": variance}
+    doses = [{"amount": 70, "into": into}]
+    design = [
+        {"subjects": 9, "times": [0.5, 1, 2, 9], "doses": doses, "covariates": {"fed": f}}
+        for f in (0, 1)
+    ]
+    return popdesign.Study(model, parameters, {"conc": error}, {"food": design})
+
+
+@pytest.mark.parametrize(
+    "study", [lagged("central", {"additive_sd": 0.3}), lagged("depot", {"proportional_sd": 0.1})]
+)
+def test_a_fixed_effect_that_moves_a_random_jump_is_refused(study):
+    with pytest.raises(popdesign.ModelError, match=r"parameters\.effect: .* moves a jump"):
+        popdesign.information(study)
+
+
+@pytest.mark.parametrize(
+    "study", [lagged("depot", {"additive_sd": 0.3}), lagged("central", {"additive_sd": 0.3}, 0)]
+)
+def test_a_kink_or_a_jump_that_all_subjects_share_is_accepted(study):
+    assert popdesign.information(study, tolerance=0.05).rse["V"] < 20

@@ -10,11 +10,12 @@ from functools import reduce
 import numpy as np
 
 from popdesign.fisher.bracket import Bracket, errors
+from popdesign.fisher.edges import refuse_wrong_scores
 from popdesign.fisher.precision import split_space
 from popdesign.model.frame import bind, inputs, rows
 from popdesign.model.layout import OBSERVED, PRESENT, Record, Solver
 from popdesign.population.cases import from_packs
-from popdesign.population.failures import failed_subject, refuse_hidden_jumps
+from popdesign.population.failures import failed_subject
 from popdesign.population.nodes import (
     FATAL,
     IGNORED,
@@ -136,9 +137,7 @@ class Enumeration:
 
     def __init__(self, trial: Trial) -> None:
         self.trial, self._spacing = trial, _FIRST_SPACING
-        if trial.likelihood.may_jump:
-            for course in trial.courses:
-                refuse_hidden_jumps(course, trial.population.direct)
+        refuse_wrong_scores(trial)
         self._matrix = self._evaluate()[0]
         self.refine(0.0)
 

@@ -13,6 +13,7 @@ from popdesign.population.prior import Population
 from popdesign.population.trial import Course, Trial
 from popdesign.runtime.draws import pack_numbers, stream, uniforms
 from popdesign.runtime.errors import StudyError
+from popdesign.runtime.limits import FIRST_ORDER_ENTRIES, at_most
 from popdesign.runtime.memo import remembered
 from popdesign.runtime.packs import LANES
 from popdesign.study.study import Study
@@ -64,6 +65,9 @@ def subject_terms(course: Course, method: str, cases: Cases, parts: int = 1) -> 
     With two parts, the mean and covariance terms are kept apart.
     """
     trial, size = course.trial, len(course.trial.population.names)
+    entries = len(course.record.rows) ** 2 * (size + 4)
+    remedy = "Take fewer samples, fix some quantities, or use method 'exact'."
+    at_most(FIRST_ORDER_ENTRIES, entries, "entries (samples squared times quantities)", remedy)
     model = trial.second_moments if method == "fo" else trial.moments
     if model.may_jump:
         refuse_hidden_jumps(course, range(trial.population.differentiated))

@@ -13,7 +13,7 @@ from popdesign.fisher.first_order import subject_terms
 from popdesign.fisher.moments import random_cases
 from popdesign.fisher.precision import split_space
 from popdesign.population.trial import Trial
-from popdesign.runtime.errors import ModelError
+from popdesign.runtime.errors import StudyError
 
 _PLACES = 32
 _NOISE = 1e-4  # in a direction of unit length
@@ -30,7 +30,7 @@ class Screen:
         cases = [(course, random_cases(course, 0, _PLACES)[0]) for course in self._trial.courses]
         try:
             arms = [subject_terms(c, "fo-block", places).sum((0, 1, -1)) for c, places in cases]
-        except ModelError:  # a derivative that exact information does not need
+        except StudyError:  # first order can fail where exact information does not
             return np.empty((len(self._trial.population.names), 0))
         return split_space(np.sum(arms, axis=0))[1]
 

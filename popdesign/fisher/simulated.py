@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from popdesign.fisher.bracket import Bracket, Errors, errors
+from popdesign.fisher.edges import refuse_wrong_scores
 from popdesign.fisher.exact_kernel import Complete, Subjects, row_size, subject_rows
 from popdesign.fisher.identifiability import Screen
 from popdesign.fisher.regression import (
@@ -18,7 +19,7 @@ from popdesign.fisher.regression import (
 )
 from popdesign.fisher.solver_accuracy import adequate_tolerance
 from popdesign.population.efforts import LAST_STAGE, effort_of
-from popdesign.population.failures import failed_subject, refuse_hidden_jumps
+from popdesign.population.failures import failed_subject
 from popdesign.population.lattice import generators
 from popdesign.population.nodes import IGNORED, SPENT, new_report
 from popdesign.population.prior import Population
@@ -72,9 +73,7 @@ class Simulation:
         self._screen, size = Screen(trial), len(trial.population.names)
         self._controls = 1 + size, 1 + size + size * (size + 1) // 2
         self._blocks = min(max(1 << (self._controls[1] - 1).bit_length(), 64), _MOST_BLOCKS)
-        if trial.likelihood.may_jump:
-            for course in trial.courses:
-                refuse_hidden_jumps(course, trial.population.direct)
+        refuse_wrong_scores(trial)
         self._restart(stage)
         self.grow(subjects)
 

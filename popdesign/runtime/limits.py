@@ -13,6 +13,7 @@ GRAPH_NODES = 300_000  # operations of a model and its derivatives
 PARAMETERS = 200
 RANDOM_EFFECTS = 40
 SAMPLES = 1_000
+FIRST_ORDER_ENTRIES = 24_000_000  # samples squared times quantities: 1.5 GB
 DOSES = 100_000
 SEGMENTS = 1_000
 ARMS = 1_000
