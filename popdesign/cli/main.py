@@ -1,6 +1,6 @@
 """The `popdesign` command. Commands import what is heavy only when they run."""
 
-import os
+import gc
 import sys
 
 import typer
@@ -57,7 +57,7 @@ for _command in (
 
 
 def main() -> None:
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our matrices are small, and threads ours
+    gc.set_threshold(100_000)  # imports make many objects and little garbage
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         with keeping_users_informed():
@@ -65,3 +65,5 @@ def main() -> None:
     except StudyError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT)
+    finally:
+        gc.freeze()  # spares the collection at exit

@@ -12,7 +12,7 @@ from popdesign.fisher.exact import Estimate, first_estimate
 from popdesign.fisher.precision import Precision
 from popdesign.fisher.simulated import REPLICATES, WORK_LIMIT
 from popdesign.population.trial import Trial
-from popdesign.runtime.threads import in_order, report_progress, run_all
+from popdesign.runtime.threads import in_order, report_progress, run_all, thread_count
 from popdesign.study.candidate_set import Candidates
 from popdesign.study.study import Study
 
@@ -122,8 +122,9 @@ def race(
         for row in sorted(also.union(_contenders(runners, top)))
         if not runners[row].settled(accuracy[0])
     ]:
-        if len(rows) == 1:
-            refine(rows[0])
+        if len(rows) <= 2 * thread_count():  # too few to share out evenly, so each is split
+            for row in rows:
+                refine(row)
         else:
             run_all(refine, rows, "Refining the contenders")
     return runners

@@ -1,5 +1,6 @@
 """Candidate designs in order of merit."""
 
+import struct
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -52,11 +53,12 @@ def _exact_places(runners: list[Runner], order: np.ndarray, tolerance: float) ->
 
 
 def _times(times: np.ndarray) -> np.ndarray:
-    schedules = list(zip(*times.T.tolist(), strict=True))
+    rows = struct.iter_unpack(f"{times.shape[1]}d", times.tobytes())  # the quickest way to tuples
+    schedules = np.fromiter(rows, object, len(times))
     counts = (~np.isnan(times)).sum(1)
     for row in np.flatnonzero(counts < times.shape[1]).tolist():
         schedules[row] = schedules[row][: counts[row]]
-    return np.fromiter(schedules, object, len(schedules))
+    return schedules
 
 
 def _table(

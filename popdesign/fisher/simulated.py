@@ -31,7 +31,7 @@ from popdesign.runtime.threads import in_order, report_progress, stop_flag
 
 REPLICATES = LANES
 FIRST_SUBJECTS = 32  # of each replicate
-WORK_LIMIT = 8e8  # packs of nodes times samples: about half a minute on one core
+WORK_LIMIT = 8e8  # packs of nodes times samples: about half a minute in closed form
 _JOB_WORK = 1.5e5  # a few milliseconds; less than two of these is done on the calling thread
 _JOB_SUBJECTS = 256
 _SUBJECTS_A_CONTROL = 4

@@ -10,6 +10,7 @@ import numba
 from llvmlite import ir
 from numba.core import caching, compiler, serialize, types
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 from popdesign.runtime import cache
@@ -44,7 +45,7 @@ class _DiskCache(caching.NullCache):
             self._turn.enter_context(cache.turn_to_build(key))
             if (stored := cache.read(key)) is None:
                 return None
-        context.refresh()
+        rtsys.initialize(context)  # all that loading needs; Numba's own refresh takes 0.4 s
         return compiler.CompileResult._rebuild(context, *stored)
 
     def save_overload(self, signature: Any, result: Any) -> None:
