@@ -72,12 +72,12 @@ def test_each_row_is_that_design_under_that_scenario(tmp_path):
 def test_screened_rows_hold_the_reference_and_ignore_their_neighbours(tmp_path, monkeypatch):
     truth = {"0.25, 2, 120": 893, "2, 4, 120": 844, "1, 6, 120": 906.5, "0.5, 4, 120": 905}
     chosen = SCHEDULES[np.array(SCHEDULES.names.isin(list(truth)))]
-    rows = popdesign.batch(STUDY, chosen, tmp_path / "all.csv").read()
+    rows = popdesign.batch(STUDY, chosen, tmp_path / "all.csv", effort=1e-4).read()
     for row in rows.itertuples():
         assert row.d_low - 2 <= truth[row.candidate] <= row.d_high + 2
         assert row.converged <= (row.d_high / row.d_criterion < 1.00501)
     monkeypatch.setenv("POPDESIGN_THREADS", "1")
-    alone = popdesign.batch(STUDY, chosen[2:3], tmp_path / "one.csv").read()
+    alone = popdesign.batch(STUDY, chosen[2:3], tmp_path / "one.csv", effort=1e-4).read()
     assert_frame_equal(alone, rows[2:3].reset_index(drop=True), check_exact=True)
 
 
@@ -257,7 +257,7 @@ def test_a_cluster_gives_the_same_file_though_a_worker_is_killed(tmp_path, clien
     import psutil
 
     inputs = STUDY, [*SCHEDULES.times[::6].tolist(), [-1]]
-    popdesign.batch(*inputs, tmp_path / "threads.csv", "exact,fo")
+    popdesign.batch(*inputs, tmp_path / "threads.csv", "exact,fo", effort=1e-4)
     victims = list(client.run(os.getpid).values())[:1]
 
     def progress(label, done, total):
@@ -265,7 +265,7 @@ def test_a_cluster_gives_the_same_file_though_a_worker_is_killed(tmp_path, clien
             psutil.Process(victims.pop()).kill()
 
     with reporting_progress(progress):
-        popdesign.batch(*inputs, tmp_path / "dask.csv", "exact,fo", scheduler=client)
+        popdesign.batch(*inputs, tmp_path / "dask.csv", "exact,fo", effort=1e-4, scheduler=client)
     assert not victims
     assert (tmp_path / "dask.csv").read_bytes() == (tmp_path / "threads.csv").read_bytes()
 

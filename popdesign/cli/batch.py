@@ -70,14 +70,11 @@ def batch(
     ] = None,
     values: options.Values = None,
     criterion: options.CriterionName = "D",
-    tolerance: Annotated[
-        float | None,
-        typer.Option(help="Meet this in every exact row; by default rows are screened."),
-    ] = None,
+    tolerance: options.Tolerance = 0.005,
     seed: options.Seed = 0,
     effort: Annotated[
-        float | None, typer.Option(help="Multiplies the limit on a row's work.")
-    ] = None,
+        float, typer.Option(help="Multiplies the limit on a row's work; 0.0001 screens quickly.")
+    ] = 1.0,
     scheduler: options.Scheduler = None,
     restart: Annotated[
         bool, typer.Option("--restart", help="Discard an unfinished batch; do not resume it.")

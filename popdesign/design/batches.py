@@ -34,7 +34,6 @@ from popdesign.study.files import FilePath, dumps
 from popdesign.study.result_files import check_output, write_parts
 from popdesign.study.study import Study
 
-SCREENING_EFFORT = 1e-4  # a first look, and about as much again
 _JOBS = 200  # about this many, so that a kill loses little and threads finish together
 _JOB_ROWS = {"exact": (1, 32), "fo": (64, 2**13), "fo-block": (64, 2**13)}
 _WRITTEN_ROWS = 2**16  # at a time: a row group of a Parquet file
@@ -45,7 +44,7 @@ def batch(
     candidates: Any,
     output: FilePath,
     method: str | Sequence[str] = "exact",
-    tolerance: float | None = None,
+    tolerance: float = DEFAULT_TOLERANCE,
     seed: int = 0,
     *,
     scenarios: Any = None,
@@ -53,7 +52,7 @@ def batch(
     design: DesignLike = None,
     arm: ArmLike = None,
     observation: str | None = None,
-    effort: float | None = None,
+    effort: float = 1.0,
     weak: float = 0.5,
     disagreement: float = 1.25,
     scheduler: Scheduler = None,
@@ -61,13 +60,10 @@ def batch(
 ) -> BatchSummary:
     """Write a row for each scenario, method and candidate to a CSV, Parquet or xlsx file.
 
-    By default exact information is screened: each row gets a small, fixed effort, and its interval
-    says how far that got. State a `tolerance` to have every row meet it. An interrupted batch
-    resumes when it is called again with the same inputs; `restart` discards what it had done.
+    An exact row is what `information` gives. A small `effort`, such as 1e-4, screens: each row gets
+    a first look, and its interval says how far that got. An interrupted batch resumes when it is
+    called again with the same inputs; `restart` discards what it had done.
     """
-    if effort is None:
-        effort = SCREENING_EFFORT if tolerance is None else 1.0
-    tolerance = DEFAULT_TOLERANCE if tolerance is None else tolerance
     settings = Settings(criterion, tolerance, effort, seed, checked_thresholds(weak, disagreement))
     evaluator = Evaluator(scenario_studies(study, scenarios), settings)
     methods = _checked_methods(study, method)
