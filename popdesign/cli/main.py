@@ -1,6 +1,7 @@
 """The `popdesign` command. Commands import what is heavy only when they run."""
 
 import gc
+import os
 import sys
 
 import typer
@@ -20,7 +21,7 @@ from popdesign.cli import (
 from popdesign.cli.output import keeping_users_informed
 from popdesign.runtime.errors import StudyError
 
-BAD_INPUT = 2
+BAD_INPUT, INTERRUPTED = 2, 130
 
 app = typer.Typer(
     help="Design population studies by exact and first-order Fisher information.",
@@ -65,5 +66,10 @@ def main() -> None:
     except StudyError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT)
+    except SystemExit as stop:
+        if stop.code == INTERRUPTED:  # do not wait for threads, which may be compiling or blocked
+            sys.stdout.flush()
+            os._exit(INTERRUPTED)
+        raise
     finally:
         gc.freeze()  # spares the collection at exit

@@ -58,8 +58,7 @@ class BatchSummary(Shown):
         if self.unconverged:
             lines.append(
                 f"{self.unconverged:,} exact rows are less precise than {self.tolerance:.2%}: see "
-                "d_low and d_high. Rank the leaders to settle them, or give more effort or a "
-                "tolerance of your own."
+                "d_low and d_high. Rank the leaders to settle them, or give more effort."
             )
         if self.failed:
             lines.append(
