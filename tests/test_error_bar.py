@@ -123,3 +123,19 @@ def test_a_fixed_effect_that_moves_a_random_jump_is_refused(study):
 )
 def test_a_kink_or_a_jump_that_all_subjects_share_is_accepted(study):
     assert popdesign.information(study, tolerance=0.05).rse["V"] < 20
+
+
+def test_saturable_elimination_never_leaps_through_zero():
+    model = "d/dt(central) = -vmax * level / (km + level)\nlevel = central / V\nroot = sqrt(level)"
+    parameters = {
+        "V": 3,
+        "vmax": {"value": 4, "variance": 0.3},
+        "km": {"value": 0.05, "variance": 1},
+    }
+    study = popdesign.Study(
+        model, parameters, {"root": {"additive_sd": 1}}, fixed=["km", "variance(km)"]
+    )
+    design = [
+        {"subjects": 20, "times": [1, 8, 20, 48], "doses": [{"amount": 100, "into": "central"}]}
+    ]
+    assert popdesign.information(study, design, tolerance=0.03).converged

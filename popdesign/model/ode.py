@@ -51,6 +51,7 @@ _FLOOR = 1e-5  # of a state's peak, below which its error is absolute
 _DEEPEST_FALL = 1e-150
 _NOISE = 1e-3  # of a state's floor, within which a negative value is the stepper's doing
 _STIFF_SIGNS = 6.0
+_HALVING_ERROR = 20.0  # in tolerances
 _IMPLICIT_SLACK = 4.0  # its error estimate is the more cautious by about this much
 
 
@@ -228,6 +229,39 @@ def _set_floors(solver: Solver, size: Pack) -> None:
 
 
 @inlined
+def _crosses(work: _Work, i: int) -> Pack:
+    return (work.start[i] > 0.0) & (work.values[i] < 0.0)
+
+
+@step
+def _crosses_falsely(solver: Solver) -> Pack:
+    """A state cannot fall through zero unless it is still falling there.
+
+    Saturable elimination looks the same on both sides, so the error estimate can miss the leap.
+    """
+    work, false = _work(solver), splat(0.0)
+    kept, slopes = work.stages[1], work.stages[2]
+    copy(work.values, kept)
+    for i in work.own:
+        work.values[i] = where(_crosses(work, i), 0.0, kept[i])
+    _call_for_stage(solver, solver.slopes_program, 2)
+    copy(kept, work.values)
+    for i in work.own:
+        false |= _crosses(work, i) & (slopes[i] >= 0.0)
+    return false
+
+
+@inlined
+def _with_crossings_checked(solver: Solver, lanes: Pack, error: Pack) -> Pack:
+    work, crossed = _work(solver), splat(0.0)
+    for k in range(len(work.own)):
+        crossed |= _crosses(work, np.uint64(work.own[k]))
+    if not any_lane(crossed & lanes & (error <= 1.0)):
+        return error
+    return where((error <= 1.0) & _crosses_falsely(solver), _HALVING_ERROR, error)
+
+
+@inlined
 def _attempt(solver: Solver, lanes: Pack, size: Pack, implicit: bool) -> Pack:
     """One step, kept where its error is within tolerance. Returns that error."""
     _set_floors(solver, size)
@@ -244,6 +278,7 @@ def _attempt(solver: Solver, lanes: Pack, size: Pack, implicit: bool) -> Pack:
             limited &= _at_stability_limit(solver)
         signs = maximum(control[STIFF] + where(limited, 1.0, -0.25), 0.0)
         control[STIFF] = where(lanes & (error <= 1.0), signs, control[STIFF])
+    error = _with_crossings_checked(solver, lanes, error)
     _accept(solver, lanes & (error <= 1.0))
     return error
 
