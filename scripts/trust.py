@@ -56,7 +56,7 @@ def generated(seeds):
     for seed in seeds:
         study = generated_study(seed)
         try:
-            found, usual, seconds = default_run(study)
+            found, usual, seconds = default_run(study, seed=seed)
             quick = getattr(usual, "work", 0) < WORK_LIMIT / 100
             answer = found.converged and costlier(found, usual, 4 if quick else 1)
         except popdesign.ModelError as error:
@@ -70,7 +70,7 @@ def grid(seeds):
     for seed in seeds:
         study = generated_study(seed)
         if answer := grid_criterion(study):
-            found, _, seconds = default_run(study)
+            found, _, seconds = default_run(study, seed=seed)
             yield judged(f"{seed}: {study.title}", found, seconds, answer)
 
 
