@@ -38,6 +38,7 @@ _SUBJECTS_A_CONTROL = 4
 _WELL_FITTED = 0.02  # the outer error below which fewer controls are not tried
 _MOST_BLOCKS = 512
 _CONVERGENCE = 1.6  # subjects grow as this power of the precision; 2 for plain draws
+_COST_OF_A_STATE = 3  # in a stepper, against a sample in closed form
 _STAGE_COST = 3  # against the stage before
 _HOPELESS = 10  # times the work that is left
 _THOROUGH = 3  # the stage
@@ -88,7 +89,9 @@ class Simulation:
 
     def _pack_cost(self, course: Course) -> float:
         events = len(course.record.rows) + len(course.record.events)
-        return (events + 2 * self.trial.population.random) * self.trial.likelihood.cost
+        states = len(self.trial.study.equations.rates) or 1
+        cost = min(self.trial.likelihood.cost, _COST_OF_A_STATE * states)
+        return (events + 2 * self.trial.population.random) * cost
 
     def _run(self, job: tuple[int, range]) -> tuple[np.ndarray, np.ndarray]:
         (arm, numbers), population = job, self.trial.population
