@@ -17,7 +17,7 @@ from pandas.testing import assert_frame_equal
 
 import popdesign
 from popdesign import StudyError
-from popdesign.design.journal import journal_for
+from popdesign.design.batches.journal import journal_for
 from popdesign.runtime.cluster import ordered_map
 from popdesign.runtime.threads import reporting_progress
 

@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 
 from popdesign.runtime.errors import StudyError
 from popdesign.study.covariates import Steps
-from popdesign.study.data import Data, data_frame, data_text, design_data, read_data, write_data
+from popdesign.study.data.files import data_frame, data_text, read_data, write_data
+from popdesign.study.data.planned import design_data
+from popdesign.study.data.subjects import Data
 from popdesign.study.designs import Arm, Design, Dose
 from popdesign.study.study import Study
 from popdesign.study.timeline import timeline

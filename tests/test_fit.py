@@ -15,9 +15,9 @@ from typer.testing import CliRunner
 import popdesign
 from popdesign import StudyError, fit
 from popdesign.cli.main import app
-from popdesign.estimation.coordinates import Coordinates
 from popdesign.estimation.em import Ascent, run_em
-from popdesign.estimation.simulation import simulated_cohort
+from popdesign.estimation.likelihood.coordinates import Coordinates
+from popdesign.estimation.trials.simulation import simulated_cohort
 from popdesign.population.prior import Population
 from popdesign.population.trial import Trial
 

@@ -13,8 +13,8 @@ from test_objective import decay
 import popdesign
 from popdesign import StudyError, simulate, validate
 from popdesign.estimation.estimators import Settings
-from popdesign.estimation.refits import Refitter
-from popdesign.estimation.validation_result import Share
+from popdesign.estimation.trials.refits import Refitter
+from popdesign.estimation.trials.result import Share
 
 LAYOUT = [{"subjects": 20, "times": [0, 1, 2, 3]}]
 

@@ -89,7 +89,7 @@ def fit(
     as_json: options.Json = False,
 ) -> None:
     """Estimate the study's quantities from a data set. Exits with 1 if that does not converge."""
-    from popdesign.study.result_files import check_output, check_place
+    from popdesign.study.tables.results import check_output, check_place
 
     if output:
         check_place(output)

@@ -62,7 +62,7 @@ def rank(
 ) -> None:
     """Put candidate designs in order; by default the study's named designs."""
     from popdesign.report.ranking import ranking_blocks
-    from popdesign.study.result_files import check_output, write_results
+    from popdesign.study.tables.results import check_output, write_results
 
     if output:
         check_output(output, inputs=(candidates, scenarios))

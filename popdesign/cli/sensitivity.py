@@ -47,7 +47,7 @@ def sensitivity(
     as_json: options.Json = False,
 ) -> None:
     """Say whether the best design stays best when the assumptions are wrong."""
-    from popdesign.study.result_files import check_output, write_results
+    from popdesign.study.tables.results import check_output, write_results
 
     if output:
         check_output(output, inputs=(candidates,))

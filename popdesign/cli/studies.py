@@ -49,7 +49,8 @@ def export(
     force: Force = False,
 ) -> None:
     """Write a design as a data set in NONMEM's layout, with DV left empty."""
-    from popdesign.study.data import data_text, design_data
+    from popdesign.study.data.files import data_text
+    from popdesign.study.data.planned import design_data
     from popdesign.study.files import load
 
     loaded = load(study)

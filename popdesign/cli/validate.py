@@ -36,8 +36,8 @@ def simulate(
     as_json: options.Json = False,
 ) -> None:
     """Simulate one trial of a design, as a CSV or xlsx data set in NONMEM's layout."""
-    from popdesign.estimation.simulation import simulated_data
-    from popdesign.study.data import data_frame, data_text
+    from popdesign.estimation.trials.simulation import simulated_data
+    from popdesign.study.data.files import data_frame, data_text
 
     if output and as_json:
         raise StudyError("Give either --output FILE or --json.")
@@ -68,7 +68,7 @@ def validate(
     as_json: options.Json = False,
 ) -> None:
     """Simulate and refit a design many times, beside its predicted precision."""
-    from popdesign.study.result_files import check_output
+    from popdesign.study.tables.results import check_output
 
     if output:
         check_output(output, trials)

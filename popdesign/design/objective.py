@@ -13,7 +13,7 @@ from popdesign.population.trial import population_of
 from popdesign.runtime.errors import StudyError
 from popdesign.study import values as check
 from popdesign.study.designs import Design
-from popdesign.study.search import parse_requirement
+from popdesign.study.search.requirements import parse_requirement
 from popdesign.study.study import Study
 
 _RIDGE = 1e-9

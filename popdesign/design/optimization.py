@@ -6,21 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from popdesign.design.assessment import Assessment, assess, judged, requirement_rows
 from popdesign.design.earlier import prior_matrix
 from popdesign.design.objective import Aim, Objective, logarithm
-from popdesign.design.optimum import (
-    Assessment,
-    NoDesignError,
-    Optimum,
-    Rival,
-    assess,
-    judged,
-    requirement_rows,
-)
+from popdesign.design.optimum import Optimum, Rival
 from popdesign.design.search.allocation import prices
 from popdesign.design.search.contest import Contest
-from popdesign.design.search.goals import Settings
-from popdesign.design.search.layouts import Layouts, Searcher
+from popdesign.design.search.layouts import Layouts, NoDesignError
+from popdesign.design.search.searcher import Searcher
+from popdesign.design.search.settings import Settings
 from popdesign.design.uncertainty import Doubts
 from popdesign.fisher.evaluation import check_method
 from popdesign.fisher.exact import DEFAULT_TOLERANCE, check_accuracy
@@ -31,7 +25,7 @@ from popdesign.runtime.threads import report_progress
 from popdesign.study import values as check
 from popdesign.study.designs import Design
 from popdesign.study.search import Search
-from popdesign.study.search_names import check_search
+from popdesign.study.search.names import check_search
 from popdesign.study.study import Study
 
 _MOST_STARTS = 1000

@@ -12,9 +12,9 @@ from popdesign.runtime import limits
 from popdesign.runtime.errors import StudyError
 from popdesign.study import tables
 from popdesign.study import values as check
-from popdesign.study.result_files import VERSION_COLUMN
-from popdesign.study.sheets import column_key
 from popdesign.study.study import Study
+from popdesign.study.tables.results import VERSION_COLUMN
+from popdesign.study.tables.sheets import column_key
 
 BASELINE = "baseline"
 MOST_SCENARIOS = 10_000

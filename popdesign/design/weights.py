@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from popdesign.design.assessment import assess
 from popdesign.design.earlier import prior_matrix
 from popdesign.design.objective import Aim, Objective
-from popdesign.design.optimum import Found, assess
+from popdesign.design.optimum import Found
 from popdesign.design.schedules import first_order_columns, naming
 from popdesign.design.search.shares import Mixture
 from popdesign.design.uncertainty import Doubts

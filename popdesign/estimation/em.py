@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from popdesign.estimation.cohort import Cohort
-from popdesign.estimation.coordinates import Coordinates, Points
+from popdesign.estimation.likelihood.cohort import Cohort
+from popdesign.estimation.likelihood.coordinates import Coordinates, Points
+from popdesign.estimation.likelihood.sample import Sample
 from popdesign.estimation.minimiser import minimise
-from popdesign.estimation.sample import Sample
 from popdesign.runtime.threads import report_progress, reporting_progress
 
 _ROUNDING = 1e-7

@@ -6,19 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from popdesign.estimation import minimiser
-from popdesign.estimation.approximations import (
+from popdesign.estimation.em import Step, run_em
+from popdesign.estimation.likelihood.approximations import (
     APPROXIMATIONS,
     SCORING,
     Approximation,
     require_defined,
 )
-from popdesign.estimation.cohort import Cohort
-from popdesign.estimation.coordinates import Coordinates, Nearby, Points
-from popdesign.estimation.em import Step, run_em
-from popdesign.estimation.impossible import refuse_impossible
-from popdesign.estimation.integration import affordable
+from popdesign.estimation.likelihood.cohort import Cohort
+from popdesign.estimation.likelihood.coordinates import Coordinates, Nearby, Points
+from popdesign.estimation.likelihood.impossible import refuse_impossible
+from popdesign.estimation.likelihood.integration import affordable
+from popdesign.estimation.likelihood.sample import NearbyLikelihood, Sample
 from popdesign.estimation.minimiser import CONVERGED, NOISY, Minimum, Surface, minimise
-from popdesign.estimation.sample import NearbyLikelihood, Sample
 from popdesign.runtime.draws import stream
 
 METHODS = ("exact", "em", *APPROXIMATIONS, "foce-lb")

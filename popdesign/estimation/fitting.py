@@ -10,21 +10,22 @@ import numpy as np
 import pandas as pd
 
 from popdesign.estimation import minimiser
-from popdesign.estimation.cohort import cohort_of
-from popdesign.estimation.coordinates import Coordinates, typical_point
 from popdesign.estimation.em import Ascent, Step, ascent_between
 from popdesign.estimation.estimators import METHODS, OBJECTIVE_OF, Estimator, Settings
-from popdesign.estimation.impossible import refuse_impossible
 from popdesign.estimation.individuals import individual_estimates
+from popdesign.estimation.likelihood.cohort import cohort_of
+from popdesign.estimation.likelihood.coordinates import Coordinates, typical_point
+from popdesign.estimation.likelihood.impossible import refuse_impossible
+from popdesign.estimation.likelihood.sample import Sample
 from popdesign.estimation.objectives import CONVENTIONS, DEFAULT_TOLERANCE, Objective, objective
-from popdesign.estimation.sample import Sample
 from popdesign.estimation.uncertainty import KINDS, Uncertainty
 from popdesign.runtime import limits
 from popdesign.runtime.draws import stream
 from popdesign.runtime.errors import StudyError
 from popdesign.runtime.tables import Block, Shown, Table
 from popdesign.study import values as check
-from popdesign.study.data import Data, read_data
+from popdesign.study.data.files import read_data
+from popdesign.study.data.subjects import Data
 from popdesign.study.files import FilePath, dumps, write_text
 from popdesign.study.study import Study
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from popdesign.estimation.approximations import SCORING, Approximation
-from popdesign.estimation.cohort import Cohort
-from popdesign.estimation.coordinates import typical_point
+from popdesign.estimation.likelihood.approximations import SCORING, Approximation
+from popdesign.estimation.likelihood.cohort import Cohort
+from popdesign.estimation.likelihood.coordinates import typical_point
 
 _MODES_OF = {"fo": "foce", "foce": "foce", "foce-lb": "foce", "focei": "focei"}
 

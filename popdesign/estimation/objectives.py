@@ -5,17 +5,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from popdesign.estimation.approximations import APPROXIMATIONS, Approximation, require_defined
-from popdesign.estimation.cohort import Cohort, cohort_of
-from popdesign.estimation.coordinates import typical_point
-from popdesign.estimation.impossible import refuse_impossible
-from popdesign.estimation.integration import Integral, by_lattices, by_rule
+from popdesign.estimation.likelihood.approximations import (
+    APPROXIMATIONS,
+    Approximation,
+    require_defined,
+)
+from popdesign.estimation.likelihood.cohort import Cohort, cohort_of
+from popdesign.estimation.likelihood.coordinates import typical_point
+from popdesign.estimation.likelihood.impossible import refuse_impossible
+from popdesign.estimation.likelihood.integration import Integral, by_lattices, by_rule
 from popdesign.population.rules import default_nodes, named_rule
 from popdesign.runtime.draws import stream
 from popdesign.runtime.errors import StudyError
 from popdesign.runtime.tables import Block, Shown
 from popdesign.study import values as check
-from popdesign.study.data import Data, read_data
+from popdesign.study.data.files import read_data
+from popdesign.study.data.subjects import Data
 from popdesign.study.study import Study
 
 METHODS = ("exact", *APPROXIMATIONS)

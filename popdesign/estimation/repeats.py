@@ -17,7 +17,7 @@ from popdesign.runtime.errors import StudyError
 from popdesign.runtime.tables import Block, Shown, Table
 from popdesign.runtime.threads import report_progress, reporting_progress, thread_count
 from popdesign.study import values as check
-from popdesign.study.data import read_data
+from popdesign.study.data.files import read_data
 from popdesign.study.designs import Design
 from popdesign.study.study import Study
 

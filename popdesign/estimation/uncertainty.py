@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from popdesign.estimation.coordinates import Coordinates
+from popdesign.estimation.likelihood.coordinates import Coordinates
 from popdesign.estimation.minimiser import FLAT, NEGLIGIBLE, Minimum, scaled_spectrum
 
 KINDS = ("sandwich", "hessian")

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from popdesign.design.sensitivity_result import Sensitivity
+from popdesign.design.what_if.result import Sensitivity
 from popdesign.fisher.first_order import FIRST_ORDER
 from popdesign.report.style import (
     COLOURS,

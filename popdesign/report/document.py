@@ -5,7 +5,7 @@ from typing import Any
 
 from popdesign.design.criteria import criterion_of
 from popdesign.design.figures import Settings
-from popdesign.design.what_if import candidates_or_design
+from popdesign.design.what_if.analysis import candidates_or_design
 from popdesign.fisher.comparison import checked_thresholds
 from popdesign.fisher.exact import DEFAULT_TOLERANCE
 from popdesign.report import sections
@@ -16,8 +16,8 @@ from popdesign.report.verdict import verdict
 from popdesign.study import values as check
 from popdesign.study.candidates import DesignLike
 from popdesign.study.files import FilePath, write_text
-from popdesign.study.result_files import check_place
 from popdesign.study.study import Study
+from popdesign.study.tables.results import check_place
 
 SectionMaker = Callable[[Findings], Section | None]
 BODY: tuple[SectionMaker, ...] = (

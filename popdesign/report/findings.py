@@ -8,8 +8,8 @@ import pandas as pd
 
 from popdesign.design.figures import Settings
 from popdesign.design.ranking import rank
-from popdesign.design.sensitivity_result import Sensitivity
-from popdesign.design.what_if import sensitivity
+from popdesign.design.what_if.analysis import sensitivity
+from popdesign.design.what_if.result import Sensitivity
 from popdesign.fisher.comparison import Comparison, compare
 from popdesign.fisher.evaluation import METHODS
 from popdesign.fisher.first_order import has_first_order

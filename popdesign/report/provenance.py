@@ -5,12 +5,12 @@ import shlex
 from dataclasses import replace
 from importlib.metadata import version
 
-from popdesign.design.spool import fingerprint
+from popdesign.design.batches.spool import fingerprint
 from popdesign.report.findings import Findings
 from popdesign.report.page import Code, Part, Section
 from popdesign.runtime.tables import Table
 from popdesign.study.files import dumps
-from popdesign.study.result_files import FORMAT_VERSION
+from popdesign.study.tables.results import FORMAT_VERSION
 
 _LIBRARIES = ("popdesign", "numba", "numpy", "scipy", "pandas", "matplotlib")
 _MOST_PRINTED, _MOST_EMBEDDED = 12, 2000  # candidates

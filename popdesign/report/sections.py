@@ -6,8 +6,8 @@ from functools import partial
 
 import pandas as pd
 
-from popdesign.design.sensitivity_result import Sensitivity
 from popdesign.design.spectra import eigenvalues
+from popdesign.design.what_if.result import Sensitivity
 from popdesign.fisher.derived import derived_targets, precision_rows
 from popdesign.fisher.directions import combination
 from popdesign.report.arms import MOST_LISTED, arms_table

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from popdesign.estimation.validation import validate
-from popdesign.estimation.validation_result import Validation
+from popdesign.estimation.trials.result import Validation
+from popdesign.estimation.trials.validation import validate
 from popdesign.report.findings import Findings
 from popdesign.report.page import Code, Picture, Section
 from popdesign.report.style import METHOD_STYLES, legend, logarithmic, prepared, rows_named

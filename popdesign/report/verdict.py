@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from popdesign.design.sensitivity_result import in_words, percent
+from popdesign.design.what_if.result import in_words, percent
 from popdesign.fisher.comparison import Comparison
 from popdesign.fisher.directions import Direction
 from popdesign.report.findings import Findings

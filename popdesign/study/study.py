@@ -20,7 +20,7 @@ from popdesign.study.designs import Arm, Design, as_design
 from popdesign.study.observations import Observation
 from popdesign.study.parameters import Covariance, Parameter, check_covariances, omega_matrix
 from popdesign.study.quantities import Quantity, spellings, typed_quantities
-from popdesign.study.search_names import check_search
+from popdesign.study.search.names import check_search
 from popdesign.study.values import EMPTY, Value
 
 

@@ -38,6 +38,11 @@ def distinct(times: Iterable[float]) -> tuple[float, ...]:
     return tuple(dict.fromkeys(representatives(times).values()))
 
 
+def dose_number(raw: Any, key: str) -> int | str:
+    last = isinstance(raw, str)
+    return check.choice(raw, key, ("last",)) if last else check.counting_number(raw, key)
+
+
 @dataclass(frozen=True)
 class TimesAt(Value):
     """Times counted from a dose, or from 0, and the side of a dose on which they are taken."""
@@ -49,10 +54,7 @@ class TimesAt(Value):
     def __post_init__(self) -> None:
         self._set(at=check.numbers((self.at,) if isinstance(self.at, Real) else self.at, "at"))
         check.choice(self.side, "side", ("before", "after"))
-        if isinstance(self.after_dose, str):
-            check.choice(self.after_dose, "after_dose", ("last",))
-        elif self.after_dose is not None:
-            self._set(after_dose=check.counting_number(self.after_dose, "after_dose"))
+        self._check(after_dose=dose_number)
 
     def absolute(self, dose_times: tuple[float, ...]) -> list[float]:
         origin = self._origin(dose_times)

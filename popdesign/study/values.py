@@ -70,6 +70,10 @@ class Value:
     def _set(self, **normalised: Any) -> None:
         self.__dict__.update(normalised)
 
+    def _check(self, **checks: Callable[[Any, str], Any]) -> None:
+        """Passes each of these keys through its check, unless it is None."""
+        self._set(**{key: optional(f, getattr(self, key), key) for key, f in checks.items()})
+
     def __getstate__(self) -> dict[str, Any]:
         """Only fields travel: what was cached on a value may hold compiled code."""
         return {key: self.__dict__[key] for key in keys_of(type(self))}  # type: ignore[arg-type]
@@ -240,3 +244,18 @@ def spread(value: Any, key: str) -> float:
     if result > 1e100 or 0 < result < 1e-100:
         raise StudyError(f"{key} = {result:g} is too extreme to compute with. Change the units.")
     return result
+
+
+def ordered_pair(raw: Any, key: str) -> tuple[float, float]:
+    ends = numbers(raw, key)
+    if len(ends) != 2 or ends[0] > ends[1]:
+        raise StudyError(f"{key} = {shown(list(ends))} is not a range. Write [low, high].")
+    return ends[0], ends[1]
+
+
+def some_names(raw: Any, key: str) -> tuple[str, ...]:
+    """Arms may be given by number, from 1."""
+    listed = (raw,) if isinstance(raw, str | int) else items(raw, key)
+    if not listed:
+        raise StudyError(f"{key} is empty. Name at least one, or leave the key out.")
+    return tuple(str(item) if type(item) is int else text(item, key) for item in listed)

@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 
 from popdesign.design.optimization import optimize
-from popdesign.design.optimum import NoDesignError, Optimum
+from popdesign.design.optimum import Optimum
+from popdesign.design.search.layouts import NoDesignError
 from popdesign.fisher.exact import DEFAULT_TOLERANCE
 from popdesign.runtime.threads import report_progress
 from popdesign.study import values as check

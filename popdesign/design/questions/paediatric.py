@@ -24,9 +24,9 @@ from popdesign.population.trial import Trial, population_of
 from popdesign.runtime.errors import StudyError
 from popdesign.study import values as check
 from popdesign.study.designs import Design
-from popdesign.study.search import ordered_pair, some_names
-from popdesign.study.search_names import named_arms
+from popdesign.study.search.names import named_arms
 from popdesign.study.study import Study
+from popdesign.study.values import ordered_pair, some_names
 
 _STEP = 1e-3  # relative: wide enough to swamp the error of an ODE solver
 

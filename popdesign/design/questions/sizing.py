@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from popdesign.design.search.allocation import MOST_SUBJECTS
+from popdesign.design.search.sizes import MOST_SUBJECTS
 from popdesign.study.designs import Design
 
 

@@ -5,23 +5,24 @@ from typing import Any
 
 import numpy as np
 
+from popdesign.design.assessment import judged, requirement_rows
 from popdesign.design.earlier import prior_matrix
 from popdesign.design.objective import Aim, Objective, Scenario
-from popdesign.design.optimum import Found, judged, requirement_rows, table_of
+from popdesign.design.optimum import Found, table_of
 from popdesign.design.questions.sizing import (
     in_words,
     least_multiple,
     whole_subjects,
     with_subjects,
 )
-from popdesign.design.search.allocation import MOST_SUBJECTS
+from popdesign.design.search.sizes import MOST_SUBJECTS
 from popdesign.fisher.evaluation import information
 from popdesign.fisher.exact import DEFAULT_TOLERANCE
 from popdesign.fisher.result import Information
 from popdesign.runtime.errors import StudyError
 from popdesign.runtime.tables import Block
 from popdesign.study.designs import Design
-from popdesign.study.search import requirement_texts
+from popdesign.study.search.requirements import requirement_texts
 from popdesign.study.study import Study
 
 

@@ -17,8 +17,8 @@ from popdesign.fisher.exact import DEFAULT_TOLERANCE
 from popdesign.runtime.errors import StudyError
 from popdesign.study import values as check
 from popdesign.study.designs import Design
-from popdesign.study.search import ordered_pair
 from popdesign.study.study import Study
+from popdesign.study.values import ordered_pair
 
 Test = Callable[[float, float], float]  # the power, from the true value and the SE
 _NORMAL = NormalDist()

@@ -26,7 +26,8 @@ from popdesign.runtime.draws import stream
 from popdesign.runtime.errors import StudyError
 from popdesign.runtime.threads import report_progress
 from popdesign.study.designs import Design
-from popdesign.study.search import Sampling, Search
+from popdesign.study.search import Search
+from popdesign.study.search.sampling import Sampling
 from popdesign.study.study import Study
 
 _STREAM = 4004

@@ -1,22 +1,19 @@
 """Whole numbers of subjects in each arm, under totals and a budget."""
 
-from collections.abc import Callable, Mapping
-from itertools import permutations, product
-from typing import NamedTuple
+from collections.abc import Mapping
 
 import numpy as np
 
-from popdesign.design.search.ascent import Parts, Region, ascend, differenced
+from popdesign.design.search.ascent import Parts
 from popdesign.design.search.plans import varies_subjects
+from popdesign.design.search.sizes import MOST_SUBJECTS, SLACK, Sizes
 from popdesign.runtime.errors import StudyError
 from popdesign.study.designs import Arm, Design
-from popdesign.study.search import Range, Search
-from popdesign.study.search_names import arm_groups
+from popdesign.study.search import Search
+from popdesign.study.search.names import arm_groups
+from popdesign.study.search.ranges import Range
 from popdesign.study.study import Study
 from popdesign.study.timeline import sampling_times
-
-MOST_SUBJECTS = 1_000_000  # in an arm
-_ROUNDING = 1e-9
 
 
 def prices(study: Study, design: Design, search: Search) -> dict[str, np.ndarray]:
@@ -34,56 +31,6 @@ def prices(study: Study, design: Design, search: Search) -> dict[str, np.ndarray
         "samples": samples.sum(1),
         "cost": cost + (search.cost_per_subject or 0.0),
     }
-
-
-class Sizes(NamedTuple):
-    """Whole numbers between bounds, with `rows @ sizes <= limits`."""
-
-    lows: np.ndarray
-    highs: np.ndarray
-    rows: np.ndarray
-    limits: np.ndarray
-
-    def allow(self, sizes: np.ndarray) -> np.ndarray:
-        inside = ((sizes >= self.lows) & (sizes <= self.highs)).all(1) & sizes.any(1)
-        return inside & (sizes @ self.rows.T <= self.limits + _ROUNDING * np.abs(self.limits)).all(
-            1
-        )
-
-    def along(self, accept: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """The largest sizes, as equal as their bounds allow, that are accepted; or the least."""
-        ladder = np.clip(np.geomspace(0.5, MOST_SUBJECTS, 300)[:, None], self.lows, self.highs)
-        return ladder[max(int(accept(ladder).sum()) - 1, 0)]
-
-    def relaxed(self, parts: Parts, start: np.ndarray) -> np.ndarray:
-        """The best sizes if subjects could be divided."""
-        if (self.lows == self.highs).all():
-            return self.lows
-        region = Region(self.lows, self.highs + 1e-9, start + 1.0, self.rows, self.limits)
-        local = differenced(parts, region, lambda sizes: 1e-4 * (sizes + 1))
-        return ascend(local, start, region, 1e-10, 100)
-
-    def climbed(self, score: Callable[[np.ndarray], np.ndarray], sizes: np.ndarray) -> np.ndarray:
-        """Until no subject added, removed, or traded between two arms does better."""
-        axes = np.eye(len(sizes))[self.lows < self.highs]
-        trades = list(product((1, 2, 3), repeat=2)) if len(axes) <= 8 else [(1, 1)]
-        pairs = [a * up - b * down for up, down in permutations(axes, 2) for a, b in trades]
-        moves = np.array(
-            [0 * sizes, *axes, *-axes, *(sign * 16 * a for a in axes for sign in (1, -1)), *pairs]
-        )
-        while True:
-            trials = np.vstack([sizes, (sizes + moves)[self.allow(sizes + moves)]])
-            scores = score(trials)
-            if scores.max() <= scores[0] + 1e-13 * (1 + abs(scores[0])):
-                return sizes
-            sizes = trials[scores.argmax()]
-
-    def rounded(self, score: Callable[[np.ndarray], np.ndarray], sizes: np.ndarray) -> np.ndarray:
-        """The best of the climbs from rounding down, to the nearest, and up."""
-        starts = np.unique([np.floor(sizes + shift) for shift in (1e-6, 0.5, 1 - 1e-6)], axis=0)
-        starts = starts[self.allow(starts)] if self.allow(starts).any() else self.lows[None]
-        ends = np.array([self.climbed(score, start) for start in starts])
-        return ends[score(ends).argmax()]
 
 
 class Allocation:
@@ -125,7 +72,7 @@ class Allocation:
         least = self.sizes.lows
         for (key, (price, limit)), row in zip(totals.items(), self.sizes.rows, strict=True):
             needed = row @ least if least.any() else row.min()
-            if needed > limit * (1 + _ROUNDING):
+            if needed > limit * (1 + SLACK):
                 raise StudyError(
                     f"{key} = {limit:g}, but the fewest subjects and samples allowed come to "
                     f"{needed:g} ({price}). Raise it, or lower subjects or samples."

@@ -13,7 +13,8 @@ from popdesign.runtime.errors import StudyError
 from popdesign.study import values as check
 from popdesign.study.covariates import Steps
 from popdesign.study.designs import Arm, Design
-from popdesign.study.search import MOST_VALUES, Range, Window
+from popdesign.study.search.ranges import MOST_VALUES, Range
+from popdesign.study.search.sampling import Window
 from popdesign.study.study import Study
 
 _INSTANT = 1e-6  # of the latest time: the least gap after a dose, and between correlated samples

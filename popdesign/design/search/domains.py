@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from popdesign.study.search import Range
+from popdesign.study.search.ranges import Range
 
 Interval = tuple[float, float]
 ROUNDING = 1e-11  # relative

@@ -9,9 +9,10 @@ import numpy as np
 
 from popdesign.design.objective import Objective
 from popdesign.design.search.exchange import exchanged
-from popdesign.design.search.goals import LITTLE_WORK, Goal, Settings, best_of
+from popdesign.design.search.goals import Goal, best_of
 from popdesign.design.search.judge import Judge, exact_judge
 from popdesign.design.search.polish import roughly_polished, tidied
+from popdesign.design.search.settings import LITTLE_WORK, Settings
 from popdesign.design.search.simulated import Level, level_for
 from popdesign.design.search.space import Space
 from popdesign.fisher.simulated import WORK_LIMIT

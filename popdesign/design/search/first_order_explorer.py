@@ -7,9 +7,10 @@ import numpy as np
 from popdesign.design.objective import Objective
 from popdesign.design.search.ascent import Parts
 from popdesign.design.search.exchange import exchanged
-from popdesign.design.search.goals import Goal, Settings, best_of
+from popdesign.design.search.goals import Goal, best_of
 from popdesign.design.search.judge import first_order_judge
 from popdesign.design.search.polish import polished, tidied
+from popdesign.design.search.settings import Settings
 from popdesign.design.search.space import Space
 from popdesign.runtime.draws import stream
 from popdesign.runtime.threads import report_progress

@@ -1,4 +1,4 @@
-"""What a search aims at, and how hard it tries."""
+"""What a search aims at."""
 
 from typing import NamedTuple
 
@@ -7,37 +7,8 @@ import numpy as np
 from popdesign.design.objective import Figures
 from popdesign.design.search.ascent import Parts
 from popdesign.design.search.judge import Judge
-from popdesign.fisher.evaluation import from_estimate, information
-from popdesign.fisher.exact import exact_estimate
-from popdesign.fisher.result import Information
-from popdesign.fisher.simulated import WORK_LIMIT
-from popdesign.population.trial import prepare
-from popdesign.study.designs import Design
-from popdesign.study.study import Study
 
-LITTLE_WORK = WORK_LIMIT / 8  # spent gladly on the last fraction of the tolerance
 _PENALTY = 30.0  # on a missed precision: more than any criterion could gain by it
-
-
-class Settings(NamedTuple):
-    method: str
-    tolerance: float
-    seed: int
-    effort: float
-    starts: int
-
-    def evaluate(self, study: Study, design: Design) -> Information:
-        return information(study, design, *self[:3], effort=self.effort)
-
-    def evaluate_finely(self, study: Study, design: Design) -> Information:
-        """Beyond the tolerance, while that costs little: losses are often only a few times it."""
-        if self.method != "exact":
-            return self.evaluate(study, design)
-        estimate = exact_estimate(prepare(study, design), self.tolerance, self.seed, self.effort)
-        finer, work = self.tolerance / 3, LITTLE_WORK * self.effort / 4
-        while not estimate.errors.within(finer) and estimate.refine(finer, work):
-            pass
-        return from_estimate(design, estimate, self.tolerance)
 
 
 class Goal(NamedTuple):

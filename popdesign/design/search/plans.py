@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 from popdesign.runtime.errors import StudyError
 from popdesign.study.designs import Arm, Design
-from popdesign.study.search import Range, Sampling, Search
-from popdesign.study.search_names import named_arms
+from popdesign.study.search import Search
+from popdesign.study.search.names import named_arms
+from popdesign.study.search.ranges import Range
+from popdesign.study.search.sampling import Sampling
 from popdesign.study.study import Study
 from popdesign.study.times import TimesAt
 

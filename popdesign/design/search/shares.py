@@ -11,8 +11,8 @@ from dataclasses import replace
 import numpy as np
 
 from popdesign.design.objective import NOTHING, Objective, logarithm
-from popdesign.design.search.allocation import Sizes
 from popdesign.design.search.ascent import Region, ascend
+from popdesign.design.search.sizes import Sizes
 from popdesign.runtime.errors import StudyError
 
 _TRACE = 1e-9  # of the even mixture, which keeps a singular optimum invertible

@@ -14,8 +14,9 @@ from popdesign.design.search.domains import ROUNDING, Domain
 from popdesign.design.search.plans import Plan
 from popdesign.study.candidate_set import with_times
 from popdesign.study.designs import Arm, Design
-from popdesign.study.search import Range, Search
-from popdesign.study.search_names import arm_groups
+from popdesign.study.search import Search
+from popdesign.study.search.names import arm_groups
+from popdesign.study.search.ranges import Range
 from popdesign.study.study import Study
 from popdesign.study.times import TimesAt
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from popdesign.language.printer import expression_text
 from popdesign.runtime.errors import StudyError
-from popdesign.study.data import read_data
+from popdesign.study.data.files import read_data
 from popdesign.study.designs import Arm, Dose
 from popdesign.study.nonmem.compartments import Compartments
 from popdesign.study.nonmem.program import Program

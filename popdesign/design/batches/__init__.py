@@ -1,0 +1,1 @@
+"""Many candidates under many scenarios, streamed to a file."""

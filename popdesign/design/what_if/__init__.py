@@ -1,0 +1,1 @@
+"""How a choice of design fares when its assumptions are wrong."""

@@ -1,0 +1,1 @@
+"""The likelihood of a data set at given values: approximated, or integrated."""

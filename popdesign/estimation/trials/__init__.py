@@ -1,0 +1,1 @@
+"""Simulating trials and refitting them."""
