@@ -1,3 +1,4 @@
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,11 @@ import popdesign
 from popdesign.cli import studies
 from popdesign.runtime.errors import StudyError
 from popdesign.study.files import load, loads
-from popdesign.study.library import library_names, library_parts, new_study_text
+from popdesign.study.library import library_parts, new_study_text
+
+*KINETIC_PARTS, RESPONSES = library_parts().values()
+KINETICS = list(map("_".join, product(*KINETIC_PARTS)))
+NAMES = [*KINETICS, *map("+".join, product(KINETICS, RESPONSES))]
 
 # Parts only add equations to each other, so a few models that hold every part stand for all.
 COVERING = [
@@ -22,8 +27,8 @@ COVERING = [
 
 
 def test_every_library_model_is_a_distinct_study_with_no_covariate_to_fill_in():
-    loaded = [loads(new_study_text(name)) for name in library_names()]
-    assert len(set(loaded)) == len(library_names()) == 288
+    loaded = [loads(new_study_text(name)) for name in NAMES]
+    assert len(set(loaded)) == len(NAMES) == 288
     assert not any(study.covariates for study in loaded)
 
 

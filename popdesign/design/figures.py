@@ -11,7 +11,8 @@ from popdesign.design.flags import flags_of
 from popdesign.design.race import Runner
 from popdesign.design.schedules import first_order_columns
 from popdesign.fisher.directions import Thresholds
-from popdesign.fisher.first_order import FIRST_ORDER, design_terms, has_first_order
+from popdesign.fisher.evaluation import first_order_methods
+from popdesign.fisher.first_order import design_terms
 from popdesign.fisher.precision import Precision
 from popdesign.population.trial import Trial, population_of
 from popdesign.runtime.threads import in_order
@@ -73,7 +74,7 @@ def _exact(study: Study, candidates: Candidates, settings: Settings, row: int) -
     runner = Runner(lambda: trial, measure, settings.seed)
     while not runner.settled(settings.tolerance):
         runner.refine(settings.tolerance, settings.effort)
-    methods = FIRST_ORDER if has_first_order(study) else ()
+    methods = first_order_methods(study)
     matrices = {m: design_terms(trial, m, settings.seed).mean(0).sum(0) for m in methods}
     score, errors = runner.score, runner.errors
     return {

@@ -1,53 +1,34 @@
 """The result of a search."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from popdesign.design.objective import with_prior
-from popdesign.fisher.derived import derived_targets, precision_rows, targets_of
+from popdesign.fisher.derived import derived_targets, precision_frame, precision_rows, targets_of
 from popdesign.fisher.notes import restated
 from popdesign.fisher.result import Information
-from popdesign.runtime.tables import Block, Shown, Table, cell
+from popdesign.runtime.tables import Block, Shown, Table, attributes, cell, table_of
+from popdesign.runtime.words import listed
 from popdesign.study.designs import Arm, Design
 from popdesign.study.files import FilePath, save
 from popdesign.study.study import Study
-from popdesign.study.values import keys_of
+from popdesign.study.values import plain
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def table_of(rows: list[dict[str, Any]]) -> Block:
-    return Table(list(rows[0]), [list(row.values()) for row in rows]) if rows else ""
-
-
 def _regimen(arm: Arm) -> str:
-    doses = [
-        f"{cell(dose.amount)} into {dose.into}"
-        + (f" over {cell(dose.duration)}" if dose.duration else "")
-        + (f" every {cell(dose.every)}" if dose.every else "")
-        for dose in arm.doses[:4]
-    ]
     covariates = [f"{k} = {cell(v)}" for k, v in arm.covariates.items() if isinstance(v, float)]
-    return "".join(f"; {part}" for part in (*doses, *covariates))
+    doses = listed([dose.in_words for dose in arm.doses], "; ")
+    return "".join(f"; {part}" for part in (doses, *covariates) if part)
 
 
-def described(found: Information) -> str:
+def _described(found: Information) -> str:
     pairs = zip(restated(found.trial), found.design.arms, strict=True)
     return "\n".join(line + _regimen(arm) for line, arm in pairs)
-
-
-def plain(value: Any) -> Any:
-    """A study value as tables and lists, without the keys that have their defaults."""
-    if hasattr(value, "__dataclass_fields__"):
-        keys = keys_of(type(value))  # type: ignore[arg-type]
-        value = {key: getattr(value, key) for key in keys if getattr(value, key) != keys[key]}
-    if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items()}
-    return [plain(item) for item in value] if isinstance(value, tuple) else value
 
 
 class Rival(NamedTuple):
@@ -98,16 +79,12 @@ class Found(Shown):
     @property
     def precision(self) -> "pd.DataFrame":
         """Of every quantity, derived ones too, with any prior information counted."""
-        import pandas as pd
-
-        return pd.DataFrame(self._rows(), columns=["quantity", "value", "se", "rse"]).set_index(
-            "quantity"
-        )
+        return precision_frame(self._rows())
 
     def blocks(self) -> list[Block]:
         rse = "RSE %" if self.prior is None else "RSE % with the prior"
         found, table = self.information, Table(["quantity", "value", "SE", rse], self._rows())
-        return [described(found), table, found.headline()]
+        return [_described(found), table, found.headline()]
 
     def to_dict(self) -> dict[str, Any]:
         rses = {name: rse for name, _, _, rse in self._rows()}
@@ -158,16 +135,10 @@ class Optimum(Found):
         ]
 
     def to_dict(self) -> dict[str, Any]:
-        keys = (
-            "criterion_name",
-            "criterion",
-            "start",
-            "start_allowed",
-            "totals",
-            "requirements",
-            "notes",
-        )
         rivals = {m: r._asdict() | {"design": plain(r.design)} for m, r in self.first_order.items()}
-        return (
-            super().to_dict() | {key: getattr(self, key) for key in keys} | {"first_order": rivals}
-        )
+        return {
+            **super().to_dict(),
+            **attributes(self, "criterion_name", "criterion", "start", "start_allowed"),
+            **attributes(self, "totals", "requirements", "notes"),
+            "first_order": rivals,
+        }

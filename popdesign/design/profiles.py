@@ -16,7 +16,7 @@ from popdesign.study.designs import Arm, Design
 from popdesign.study.observations import Observation
 from popdesign.study.study import Study
 from popdesign.study.timeline import sampling_times
-from popdesign.study.times import TimesAt
+from popdesign.study.times import time_item
 
 _SUBJECTS = 1024
 _EVEN_POINTS, _DOSE_POINTS, _EVENT_POINTS = 100, 400, 24
@@ -42,7 +42,7 @@ def _profile(study: Study, design: Design, at: int, name: str, seed: int) -> pd.
     sampled = set(sampling_times(study, arm, name))
     if not sampled:
         return None
-    event = observation.distribution == "time_to_event"
+    event = observation.is_event
     between = () if study.static else _between(arm, max(sampled)[0], event)
     points = sorted(sampled.union(between))
     # An event has one row, whose time is the end of follow-up. Others take all their times at once.
@@ -73,7 +73,7 @@ def _course(
     study: Study, design: Design, at: int, name: str, points: list[tuple[float, bool]]
 ) -> Course:
     """Among the other arms, so that the model already compiled for the design serves."""
-    times = tuple(TimesAt((time,), side="after") if after else time for time, after in points)
+    times = tuple(time_item(*point) for point in points)
     arms = list(design.arms)
     arms[at] = replace(arms[at], times={name: times}, missed=0.0, dropout_rate=0.0)
     return Trial(study, arms).courses[at]
@@ -94,4 +94,4 @@ def _bands(course: Course, observation: Observation, seed: int) -> np.ndarray:
 def _natural(found: Predictions, observation: Observation) -> np.ndarray:
     if observation.distribution == "lognormal":
         return np.where(found.sd == 0, 0.0, np.exp(found.mean))
-    return np.exp(-found.mean) if observation.distribution == "time_to_event" else found.mean
+    return np.exp(-found.mean) if observation.is_event else found.mean

@@ -1,6 +1,5 @@
 """Named sets of parameter values, from Python or from a table."""
 
-import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
@@ -32,7 +31,7 @@ def scenario_studies(study: Study, scenarios: Any) -> dict[str, Study]:
     """
     if scenarios is None:
         return {BASELINE: study}
-    if isinstance(scenarios, str | os.PathLike) or hasattr(scenarios, "iloc"):
+    if tables.is_table(scenarios):
         scenarios = check.within(tables.source_name(scenarios), _read, study, scenarios)
     elif not isinstance(scenarios, Mapping):
         scenarios = {str(n): one for n, one in enumerate(check.items(scenarios, "scenarios"), 1)}
@@ -72,7 +71,7 @@ def _read(study: Study, source: Any) -> dict[str, Values]:
     known = {_NAME, *(column_key(quantity.name) for quantity in study.quantities)}
     table = tables.read_table(source, known.__contains__)
     _check_count(len(table))
-    tables.refuse_first(table.summary_rows() | table.overlong_rows())
+    table.refuse_odd_rows()
     places = _columns(study, table, known)
     columns = {name: table.numbers(at).tolist() for name, at in places.items()}
     return {

@@ -20,7 +20,7 @@ from popdesign.fisher.exact import DEFAULT_TOLERANCE, check_accuracy, exact_esti
 from popdesign.population.trial import Trial
 from popdesign.runtime.draws import stream
 from popdesign.runtime.errors import StudyError
-from popdesign.runtime.tables import Block, Table
+from popdesign.runtime.tables import Block, Table, attributes
 from popdesign.runtime.threads import run_all
 from popdesign.study import values as check
 from popdesign.study.candidate_set import Candidates
@@ -65,13 +65,7 @@ class Weights(Found):
     def to_dict(self) -> dict[str, Any]:
         keys = "criterion", "efficiency_bound", "rounding_efficiency"
         weights = [dict(zip(_COLUMNS, row, strict=True)) for row in self.rows]
-        return super().to_dict() | {"weights": weights} | {key: getattr(self, key) for key in keys}
-
-
-def _with_subjects(design: Design, arm: int, subjects: int) -> Design:
-    arms = list(design.arms)
-    arms[arm] = replace(arms[arm], subjects=subjects)
-    return Design(tuple(arms))
+        return super().to_dict() | {"weights": weights} | attributes(self, *keys)
 
 
 def _each_for_all(candidates: Candidates, subjects: int) -> Candidates:
@@ -82,9 +76,10 @@ def _each_for_all(candidates: Candidates, subjects: int) -> Candidates:
                 f"candidate '{candidates.names[row]}' has {len(design.arms)} arms. Weights go to "
                 "schedules of one arm: name that arm, or list each as a candidate of its own."
             )
-    designs = {row: _with_subjects(one, 0, subjects) for row, one in candidates.designs.items()}
-    base = _with_subjects(candidates.base, candidates.arm, subjects)
-    return replace(candidates, base=base, designs=designs)
+    designs = {row: one.with_subjects([subjects]) for row, one in candidates.designs.items()}
+    counts = [arm.subjects for arm in candidates.base.arms]
+    counts[candidates.arm] = subjects
+    return replace(candidates, base=candidates.base.with_subjects(counts), designs=designs)
 
 
 def _exact_mixture(

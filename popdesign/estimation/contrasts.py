@@ -8,7 +8,7 @@ from typing import Any
 from popdesign.estimation.fitting import Fit
 from popdesign.estimation.objectives import CONVENTIONS, Objective, objective
 from popdesign.runtime.errors import StudyError
-from popdesign.runtime.tables import Block, Shown, Table
+from popdesign.runtime.tables import Block, Shown, Table, attributes
 from popdesign.study.study import Study
 
 _RESOLUTION = 1e-4  # of an approximate objective
@@ -103,7 +103,7 @@ class Contrast(Shown):
             "methods": [self.first.method, self.second.method],
             "objectives": [self.first.value, self.second.value],
             "convention": self.first.convention,
-            **{key: getattr(self, key) for key in (*keys, "errors", "closer", "notes")},
+            **attributes(self, *keys, "errors", "closer", "notes"),
         }
 
 

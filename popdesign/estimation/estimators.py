@@ -51,7 +51,7 @@ class Estimator:
 
     def _checked(self, method: str) -> Approximation:
         approximation = Approximation(self.cohort, method)
-        start = self.coordinates.points(self.coordinates.start[None])
+        start = self._point(self.coordinates.start)
         refuse_impossible(self.cohort, approximation.at(start), self.settings.method)
         return approximation
 
@@ -99,21 +99,15 @@ class Estimator:
 
     def _at_stage(self, stage: int, x: np.ndarray, hessian: np.ndarray | None) -> Minimum:
         """Sets `noise`: the fall that an independent set of nodes still promises from there."""
-        surfaces, tolerance = self._exact_surfaces(stage, 0), 0.02 * self.settings.tolerance
-        found, self.noise = (
-            minimise(surfaces, x, self.settings.iterations, tolerance, hessian),
-            np.inf,
-        )
-        if found.status == CONVERGED:
-            x, steps = found.slope.x, found.slope.steps
-            fresh = minimiser.slope_at(self._exact_surfaces(stage, 1)(x), x, steps)
-            self.noise = minimiser.promised_fall(fresh, found.hessian)
-            return (
-                found
-                if self.noise <= _BEARABLE * self.settings.tolerance
-                else found._replace(status=NOISY)
-            )
-        return found
+        surfaces, tolerance = self._exact_surfaces(stage, 0), self.settings.tolerance
+        found = minimise(surfaces, x, self.settings.iterations, 0.02 * tolerance, hessian)
+        if found.status != CONVERGED:
+            self.noise = np.inf
+            return found
+        x, steps = found.slope.x, found.slope.steps
+        fresh = minimiser.slope_at(self._exact_surfaces(stage, 1)(x), x, steps)
+        self.noise = minimiser.promised_fall(fresh, found.hessian)
+        return found if self.noise <= _BEARABLE * tolerance else found._replace(status=NOISY)
 
     def _exact(self, x: np.ndarray, hessian: np.ndarray | None = None) -> Minimum:
         """With more nodes each round, until an independent set agrees that this is the maximum."""
@@ -134,11 +128,9 @@ class Estimator:
             return self._exact(start)
         rough = self._approximate(SCORING, 0.05)
         values = [first(x)(x[None]).sum() for x in (start, rough.slope.x)]
-        return (
-            self._exact(rough.slope.x, rough.hessian)
-            if values[1] < values[0]
-            else self._exact(start)
-        )
+        if values[1] < values[0]:
+            return self._exact(rough.slope.x, rough.hessian)
+        return self._exact(start)
 
     def _point(self, x: np.ndarray) -> Points:
         return self.coordinates.points(x[None])

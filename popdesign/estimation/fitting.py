@@ -22,7 +22,7 @@ from popdesign.estimation.uncertainty import KINDS, Uncertainty
 from popdesign.runtime import limits
 from popdesign.runtime.draws import stream
 from popdesign.runtime.errors import StudyError
-from popdesign.runtime.tables import Block, Shown, Table
+from popdesign.runtime.tables import Block, Shown, Table, attributes
 from popdesign.study import values as check
 from popdesign.study.data.files import read_data
 from popdesign.study.data.subjects import Data
@@ -171,7 +171,7 @@ class Fit(Shown):
     def to_dict(self) -> dict[str, Any]:
         plain = "method", "converged", "status", "iterations", "boundary", "inestimable", "notes"
         return {
-            **{key: getattr(self, key) for key in (*plain, "se_method", "integration_error")},
+            **attributes(self, *plain, "se_method", "integration_error"),
             **{key: getattr(self, key).to_dict() for key in ("estimates", "se", "rse")},
             "objective": self.objective.value,
             "convention": self.objective.convention,
@@ -201,7 +201,7 @@ def fit(
     """
     check.choice(se, "se", KINDS)
     check.choice(convention, "convention", CONVENTIONS)
-    stream(seed)
+    stream(seed)  # refuses a bad one
     settings = Settings(
         check.choice(method, "method", METHODS),
         check.positive(tolerance, "tolerance"),

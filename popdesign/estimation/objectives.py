@@ -17,7 +17,7 @@ from popdesign.estimation.likelihood.integration import Integral, by_lattices, b
 from popdesign.population.rules import default_nodes, named_rule
 from popdesign.runtime.draws import stream
 from popdesign.runtime.errors import StudyError
-from popdesign.runtime.tables import Block, Shown
+from popdesign.runtime.tables import Block, Shown, attributes
 from popdesign.study import values as check
 from popdesign.study.data.files import read_data
 from popdesign.study.data.subjects import Data
@@ -86,7 +86,7 @@ class Objective(Shown, float):  # type: ignore[misc]
 
     def to_dict(self) -> dict[str, Any]:
         keys = "value", "method", "convention", "constant", "error", "converged", "observations"
-        return {key: getattr(self, key) for key in (*keys, "by_subject", "notes")}
+        return attributes(self, *keys, "by_subject", "notes")
 
 
 def _by_named_rule(cohort: Cohort, rule: str, nodes: int | None, seed: int) -> Integral:
@@ -113,7 +113,9 @@ def objective(
     """
     check.choice(method, "method", METHODS)
     check.choice(convention, "convention", CONVENTIONS)
-    check.positive(tolerance, "tolerance"), check.positive(effort, "effort"), stream(seed)
+    check.positive(tolerance, "tolerance")
+    check.positive(effort, "effort")
+    stream(seed)  # refuses a bad one
     if (rule != "auto" and method != "exact") or (rule == "auto" and nodes is not None):
         raise StudyError("rule needs method 'exact', and nodes needs a named rule. Remove them.")
     study = study.with_values(values) if values else study

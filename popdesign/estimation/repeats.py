@@ -14,7 +14,7 @@ from popdesign.fisher.evaluation import information
 from popdesign.runtime import limits
 from popdesign.runtime.draws import stream
 from popdesign.runtime.errors import StudyError
-from popdesign.runtime.tables import Block, Shown, Table
+from popdesign.runtime.tables import Block, Shown, Table, attributes
 from popdesign.runtime.threads import report_progress, reporting_progress, thread_count
 from popdesign.study import values as check
 from popdesign.study.data.files import read_data
@@ -44,7 +44,7 @@ class Repeats:
         return max(self.values) - min(self.values)
 
     def to_dict(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in ("seeds", "values", "mean", "sd", "range")}
+        return attributes(self, "seeds", "values", "mean", "sd", "range")
 
 
 @dataclass(frozen=True, repr=False)
@@ -156,7 +156,8 @@ def reproducibility(
     `against` is the same calculation at another point. Its difference from the first is then
     taken both on common draws (equal seeds) and on independent ones.
     """
-    stream(seed), check.optional(check.number, difference, "difference")
+    stream(seed)  # refuses a bad one
+    check.optional(check.number, difference, "difference")
     if (repeats := check.counting_number(repeats, "repeats")) < 2:
         raise StudyError("repeats = 1 shows no spread. Ask for 2 or more.")
     limits.at_most(_MOST_REPEATS, repeats, "repeats", "Ask for fewer.")

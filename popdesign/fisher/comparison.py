@@ -3,15 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from popdesign.fisher.bracket import Bracket
-from popdesign.fisher.directions import Direction, Thresholds, combination, find_directions
-from popdesign.fisher.evaluation import information
+from popdesign.fisher.directions import (
+    Direction,
+    Thresholds,
+    combination,
+    find_directions,
+    spectrum,
+)
+from popdesign.fisher.evaluation import first_order_methods, information
 from popdesign.fisher.exact import DEFAULT_TOLERANCE
-from popdesign.fisher.first_order import FIRST_ORDER, has_first_order
 from popdesign.fisher.moments import Moments, marginal_moments
 from popdesign.fisher.notes import restated, sample_rows
 from popdesign.fisher.precision import Precision
@@ -73,6 +79,24 @@ class Comparison(Shown):
         head = pd.DataFrame(self._direction_rows())
         names = [f"loading({name})" if name in head else name for name in self.exact.names]
         return head.join(pd.DataFrame([d.loadings for d in self.found], columns=names))
+
+    @cached_property
+    def eigenvectors(self) -> list[Direction]:
+        """Those of the exact matrix, from the weakest."""
+        return self.found[: len(self.exact.names)]
+
+    @property
+    def eigenvalues(self) -> "pd.DataFrame":
+        """A column for each method, from the smallest, on the unit-free scale of `directions`."""
+        import pandas as pd
+
+        spectra = {method: spectrum(result.unit_free) for method, result in self.results.items()}
+        return pd.DataFrame(spectra, range(1, len(self.exact.names) + 1))
+
+    @property
+    def notes(self) -> list[str]:
+        """Every method's, each once."""
+        return list(dict.fromkeys(note for one in self.results.values() for note in one.notes))
 
     @cached_property
     def _se(self) -> dict[str, np.ndarray]:
@@ -140,9 +164,7 @@ class Comparison(Shown):
         return lines
 
     def _weakness(self) -> Iterator[str]:
-        first = self.found[0].method
-        eigenvectors = [d for d in self.found if d.kind == "eigenvector" and d.method == first]
-        weak = [d for d in eigenvectors if self.thresholds.weak < d.se_exact < np.inf]
+        weak = [d for d in self.eigenvectors if self.thresholds.weak < d.se_exact < np.inf]
         for text in self.exact.inestimable:
             yield (
                 f"This design cannot estimate {text}. Fix one of its quantities, or sample "
@@ -154,7 +176,7 @@ class Comparison(Shown):
                 f"{self._relative_se(d)}. Add samples that inform it, or fix it from earlier data."
             )
         if not weak and not self.exact.inestimable:
-            largest = self._relative_se(eigenvectors[0])
+            largest = self._relative_se(self.eigenvectors[0])
             yield f"No direction is weak: the largest relative SE is {largest}."
 
     def _relative_se(self, direction: Direction) -> str:
@@ -203,12 +225,11 @@ class Comparison(Shown):
         for same in zip(*(result.derived_rows for result in self.results.values()), strict=True):
             rows.append((*same[0][:2], *(row[3] for row in same), None, None))
         header = ["quantity", "value", *(f"RSE % {name}" for name in self._rse), "missing %"]
-        notes = dict.fromkeys(note for result in self.results.values() for note in result.notes)
         return [
             "\n".join(restated(self.exact.trial)),
             Table(header, rows),
             "\n".join(result.headline() for result in self.results.values()),
-            "\n".join(notes),
+            "\n".join(self.notes),
             "\n".join(self.sentences),
         ]
 
@@ -230,7 +251,8 @@ class Comparison(Shown):
 
 
 def checked_thresholds(weak: float, disagreement: float) -> Thresholds:
-    if not weak > 0 or not disagreement >= 1:
+    numeric = isinstance(weak, Real) and isinstance(disagreement, Real)
+    if not (numeric and weak > 0 and disagreement >= 1):
         raise StudyError(
             f"weak is {weak!r} and disagreement is {disagreement!r}. Give a positive relative SE "
             "such as 0.5, and a ratio of SEs such as 1.25."
@@ -250,6 +272,6 @@ def compare(
 ) -> Comparison:
     """All methods on one design. `weak` is a relative SE, and `disagreement` a ratio of SEs."""
     thresholds, chosen = checked_thresholds(weak, disagreement), study.design(design)
-    methods = ("exact", *FIRST_ORDER) if has_first_order(study) else ("exact",)
+    methods = ("exact", *first_order_methods(study))
     results = {m: information(study, chosen, m, tolerance, seed, effort=effort) for m in methods}
     return Comparison(results, thresholds, seed)

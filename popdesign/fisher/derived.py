@@ -1,7 +1,7 @@
 """Functions of the parameters whose precision is wanted, by the delta method."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from popdesign.study.designs import Arm, Design
 from popdesign.study.quantities import spellings
 from popdesign.study.study import Study
 from popdesign.study.timeline import timeline
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _STEP = 1e-5  # relative, of central differences
 _OUT_OF_SPAN = 1e-4  # the share of a gradient that may lie where there is no information
@@ -145,3 +148,9 @@ def precision_rows(
         (target.name, target.value, se, 100 * se / abs(target.value) if target.value else np.nan)
         for target, se in zip(targets, errors, strict=True)
     ]
+
+
+def precision_frame(rows: list[tuple[str, float, float, float]]) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(rows, columns=["quantity", "value", "se", "rse"]).set_index("quantity")

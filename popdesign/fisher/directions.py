@@ -77,6 +77,13 @@ def null_combinations(matrix: np.ndarray) -> np.ndarray:
     return unit_length(rows)
 
 
+def spectrum(matrix: np.ndarray) -> np.ndarray:
+    """Its eigenvalues from the smallest. What is zero but for rounding is zero."""
+    values = np.maximum(np.linalg.eigvalsh(matrix), 0)
+    values[: split_space(matrix)[1].shape[1]] = 0
+    return values
+
+
 def combination(names: tuple[str, ...], loadings: np.ndarray) -> str:
     """A bare name is that quantity alone: a small share of a poorly known one changes an SE."""
     sizes = np.abs(loadings)

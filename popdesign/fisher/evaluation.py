@@ -8,7 +8,7 @@ import numpy as np
 
 from popdesign.fisher.bracket import Bracket, errors
 from popdesign.fisher.exact import DEFAULT_TOLERANCE, Estimate, check_accuracy, exact_estimate
-from popdesign.fisher.first_order import FIRST_ORDER, design_terms
+from popdesign.fisher.first_order import FIRST_ORDER, design_terms, has_first_order
 from popdesign.fisher.named_rules import by_rule
 from popdesign.fisher.result import Information
 from popdesign.population.rules import default_nodes, named_rule
@@ -27,6 +27,11 @@ _RULE_SUBJECTS = 4096
 def check_method(method: str) -> None:
     if method not in METHODS:
         raise StudyError(f"method: '{method}' is unknown. {suggestion(method, METHODS)}")
+
+
+def first_order_methods(study: Study) -> tuple[str, ...]:
+    """Those that are defined for its outcomes."""
+    return FIRST_ORDER if has_first_order(study) else ()
 
 
 def _first_order(

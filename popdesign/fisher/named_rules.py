@@ -7,10 +7,10 @@ from popdesign.population.rules import named_rule
 from popdesign.population.simulation import simulate_subjects
 from popdesign.population.trial import Trial
 from popdesign.runtime.draws import pack_numbers, stream
-from popdesign.runtime.errors import StudyError
 from popdesign.runtime.limits import at_most
 from popdesign.runtime.packs import LANES
 from popdesign.runtime.threads import run_all
+from popdesign.study import values as check
 
 _JOB_SUBJECTS = 256
 _MOST_SUBJECTS = 10_000_000
@@ -23,8 +23,7 @@ def by_rule(
 
     Monte Carlo uses independent subjects; the other rules use scrambled Sobol points.
     """
-    if not isinstance(subjects, int | np.integer) or subjects < 1:
-        raise StudyError(f"subjects is {subjects!r}. Give a whole number, 1 or more.")
+    subjects = check.counting_number(subjects, "subjects")
     at_most(_MOST_SUBJECTS, subjects, "simulated subjects", "Use fewer, or the default rule.")
 
     def run(job: tuple[int, int]) -> np.ndarray:
@@ -35,9 +34,8 @@ def by_rule(
         simulated = simulate_subjects(course, stream(seed, arm), packs, plain=rule == "monte-carlo")
         found = integrate(course, *simulated, count, table)
         squares = found.scores.T @ found.scores
-        return np.array([squares, found.squares.sum(0) - squares]) * (
-            course.arm.subjects / subjects
-        )
+        missing = found.squares.sum(0) - squares
+        return np.array([squares, missing]) * (course.arm.subjects / subjects)
 
     arms, firsts = range(len(trial.courses)), range(0, subjects, _JOB_SUBJECTS)
     squares, missing = sum(run_all(run, [(a, first) for a in arms for first in firsts], rule))  # type: ignore[misc]

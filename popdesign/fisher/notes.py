@@ -8,12 +8,11 @@ import numpy as np
 from popdesign.fisher.moments import random_cases
 from popdesign.population.predictions import predict
 from popdesign.population.trial import Course, Trial
-from popdesign.runtime.tables import cell
+from popdesign.runtime.words import counted, listed
 from popdesign.study.designs import Arm
 from popdesign.study.timeline import Sample
 from popdesign.study.times import just_after, just_before
 
-_MOST_SHOWN = 24
 _SORTS = 64  # of subject, drawn wide
 
 
@@ -36,11 +35,6 @@ def sample_rows(trial: Trial) -> list[dict[str, Any]]:
     ]
 
 
-def _listed(items: list[str]) -> str:
-    more = len(items) - _MOST_SHOWN
-    return ", ".join(items[:_MOST_SHOWN]) + (f" and {more} more" if more > 0 else "")
-
-
 def _since_dose(sample: Sample) -> str:
     if sample.unlisted_dose:
         return " (steady-state trough)"
@@ -54,17 +48,13 @@ def _schedule(course: Course, observation: str) -> str:
     study = course.trial.study
     if study.static and not course.arm.times:
         return observation
-    if samples and study.observations[observation].distribution == "time_to_event":
+    if samples and study.observations[observation].is_event:
         return f"{observation} followed up to {samples[0].time:g}"
     single = course.arm.dose_times == (0.0,) and not course.repeats
     times = [f"{s.time:g}" + ("" if single else _since_dose(s)) for s in samples]
     return (
-        f"{observation} at {_listed(times)}" + (" after dose 1" if single else "") if times else ""
+        f"{observation} at {listed(times)}" + (" after dose 1" if single else "") if times else ""
     )
-
-
-def _counted(count: float, noun: str) -> str:
-    return f"{cell(count)} {noun}{'' if count == 1 else 's'}"
 
 
 def _losses(arm: Arm) -> list[str]:
@@ -76,7 +66,7 @@ def restated(trial: Trial) -> list[str]:
     lines = []
     for name, course in zip(_names(trial), trial.courses, strict=True):
         arm, samples = course.arm, len(course.timeline.samples)
-        size = f"{_counted(arm.subjects, 'subject')}, {_counted(samples, 'sample')} each"
+        size = f"{counted(arm.subjects, 'subject')}, {counted(samples, 'sample')} each"
         schedules = filter(None, (_schedule(course, o) for o in trial.study.observations))
         lines.append("; ".join([f"Arm {name}: {size}", *schedules, *_losses(arm)]))
     return lines
@@ -84,7 +74,7 @@ def restated(trial: Trial) -> list[str]:
 
 def _samples_where(course: Course, chosen: np.ndarray) -> str:
     samples = course.timeline.samples
-    return _listed(
+    return listed(
         [f"{samples[j].observation} at {samples[j].time:g}" for j in np.flatnonzero(chosen)]
     )
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from popdesign.fisher.bracket import Bracket
-from popdesign.fisher.derived import derived_targets, precision_rows
+from popdesign.fisher.derived import derived_targets, precision_frame, precision_rows
 from popdesign.fisher.directions import combination, null_combinations
 from popdesign.fisher.notes import design_notes, restated, sample_rows
 from popdesign.fisher.precision import Precision
@@ -57,6 +57,12 @@ class Information(Shown):
     def d_interval(self) -> tuple[float, float]:
         return self.d_criterion * self.interval[0], self.d_criterion * self.interval[1]
 
+    @property
+    def unit_free(self) -> np.ndarray:
+        """The matrix on the scale of `Population.units`."""
+        units = self.trial.population.units
+        return self.array * np.outer(units, units)
+
     def labelled(self, values: np.ndarray, name: str | None = None) -> Any:
         import pandas as pd
 
@@ -104,9 +110,7 @@ class Information(Shown):
         """The combinations of relative changes about which the design says nothing."""
         if np.isfinite(self.precision.se).all():
             return []
-        units = self.trial.population.units
-        rows = null_combinations(self.array * np.outer(units, units))
-        return [combination(self.names, row) for row in rows]
+        return [combination(self.names, row) for row in null_combinations(self.unit_free)]
 
     @cached_property
     def notes(self) -> list[str]:
@@ -121,10 +125,7 @@ class Information(Shown):
                 f"The model gave no number at {self.failures:,} points, all over 4.75 SD from the "
                 "typical subject. They were given no weight."
             )
-        limited = (
-            o.lloq is not None or o.uloq is not None for o in self.study.observations.values()
-        )
-        if self.method != "exact" and any(limited):
+        if self.method != "exact" and any(o.limited for o in self.study.observations.values()):
             notes.append(
                 "Limits of quantification are approximated: each sample counts by the typical "
                 "subject's chance of a quantifiable value. Only 'exact' uses the censored "
@@ -146,10 +147,7 @@ class Information(Shown):
 
     @property
     def derived(self) -> "pd.DataFrame":
-        import pandas as pd
-
-        columns = ["quantity", "value", "se", "rse"]
-        return pd.DataFrame(self.derived_rows, columns=columns).set_index("quantity")
+        return precision_frame(self.derived_rows)
 
     def headline(self) -> str:
         low, high = map(cell, self.d_interval)

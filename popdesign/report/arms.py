@@ -1,12 +1,11 @@
 """A design's arms as a table that a clinic could read."""
 
 from popdesign.runtime.tables import Table, cell
+from popdesign.runtime.words import MOST_LISTED, listed
 from popdesign.study.covariates import Covariate, Steps
-from popdesign.study.designs import Arm, Design, Dose
+from popdesign.study.designs import Arm, Design
 from popdesign.study.study import Study
 from popdesign.study.timeline import timeline
-
-MOST_LISTED = 24
 
 
 def arms_table(study: Study, design: Design) -> Table:
@@ -15,35 +14,11 @@ def arms_table(study: Study, design: Design) -> Table:
     columns = {
         "arm": design.arm_names[:MOST_LISTED],
         "subjects": [arm.subjects for arm in arms],
-        "doses": [_listed(list(map(_dose, arm.doses))) for arm in arms],
+        "doses": [listed([dose.in_words for dose in arm.doses], "; ") for arm in arms],
         "sampling times": [_times(study, arm) for arm in arms],
-        "conditions": [_listed(_conditions(arm)) for arm in arms],
+        "conditions": [listed(_conditions(arm), "; ") for arm in arms],
     }
-    filled = {name: column for name, column in columns.items() if any(column)}
-    return Table(list(filled), list(zip(*filled.values(), strict=True)))
-
-
-def _listed(items: list[str], mark: str = "; ") -> str:
-    more = len(items) - MOST_LISTED
-    return mark.join(items[:MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
-
-
-def _dose(dose: Dose) -> str:
-    words = {
-        "": dose.amount,
-        "into": dose.into,
-        "over": dose.duration,
-        "at rate": dose.rate,
-        "at time": dose.time,
-        "every": dose.every,
-    }
-    stated = (f"{word} {_number(value)}" for word, value in words.items() if value is not None)
-    count = f", {dose.count} times" if (dose.count or 1) > 1 else ""
-    return " ".join(stated).strip() + count + ", at steady state" * dose.steady_state
-
-
-def _number(value: float | str) -> str:
-    return value if isinstance(value, str) else f"{value:g}"
+    return Table.of_columns({name: column for name, column in columns.items() if any(column)})
 
 
 def _times(study: Study, arm: Arm) -> str:
@@ -51,7 +26,7 @@ def _times(study: Study, arm: Arm) -> str:
     for sample in timeline(study, arm).samples if not study.static else ():
         side = " (after the dose)" * sample.after_dose
         by_name.setdefault(sample.observation, []).append(f"{sample.time:g}{side}")
-    return "; ".join(f"{name} at {_listed(times, ', ')}" for name, times in by_name.items())
+    return "; ".join(f"{name} at {listed(times)}" for name, times in by_name.items())
 
 
 def _covariate(name: str, covariate: Covariate) -> str:

@@ -3,7 +3,6 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from popdesign.design.spectra import eigenvalues
 from popdesign.fisher.comparison import Comparison
 from popdesign.report.style import (
     GREY,
@@ -41,7 +40,7 @@ def plot_rse(comparison: Comparison, ax: Axes | None = None) -> Axes:
 
 def plot_spectrum(comparison: Comparison, ax: Axes | None = None) -> Axes:
     """Each method's unit-free eigenvalues, from the weakest. Zeros lie on the floor."""
-    ax, spectra = prepared(ax), eigenvalues(comparison)
+    ax, spectra = prepared(ax), comparison.eigenvalues
     weak = comparison.thresholds.weak**-2
     floor = np.min(spectra.to_numpy(), where=spectra.to_numpy() > 0, initial=weak) / 3
     for method, values in spectra.items():
@@ -59,8 +58,7 @@ def plot_spectrum(comparison: Comparison, ax: Axes | None = None) -> Axes:
 
 def plot_loadings(comparison: Comparison, ax: Axes | None = None) -> Axes:
     """What the weakest directions of exact information are made of. Weak ones are starred."""
-    ax, first = prepared(ax), comparison.found[0].method
-    found = [d for d in comparison.found if d.kind == "eigenvector" and d.method == first]
+    ax, found = prepared(ax), comparison.eigenvectors
     weak = [d.se_exact > comparison.thresholds.weak for d in found]
     found = found[: min(max(sum(weak), 3), _MOST_DIRECTIONS)]
     loadings = np.array([direction.loadings for direction in found]).T

@@ -42,7 +42,7 @@ def ranking_blocks(ranking: pd.DataFrame, method: str, rows: int = 10) -> list[B
         table = table.drop(columns="criterion")
     left = len(ranking) - len(table)
     return [
-        Table(list(table), list(table.itertuples(index=False))),
+        Table.of_columns(table),
         f"{left:,} more candidates are not shown." if left else "",
         "\n".join(ranking_sentences(ranking, method)),
     ]

@@ -6,11 +6,9 @@ from functools import partial
 
 import pandas as pd
 
-from popdesign.design.spectra import eigenvalues
 from popdesign.design.what_if.result import Sensitivity
-from popdesign.fisher.derived import derived_targets, precision_rows
 from popdesign.fisher.directions import combination
-from popdesign.report.arms import MOST_LISTED, arms_table
+from popdesign.report.arms import arms_table
 from popdesign.report.choice_plots import plot_first_order, plot_ranks, plot_sensitivity
 from popdesign.report.findings import Findings
 from popdesign.report.page import Part, Picture, Section
@@ -19,6 +17,7 @@ from popdesign.report.profile_plot import MOST_ARMS, draw_profiles, shown_profil
 from popdesign.report.ranking import ranking_sentences, shown_rows
 from popdesign.report.verdict import size_of
 from popdesign.runtime.tables import Table, cell
+from popdesign.runtime.words import MOST_LISTED
 from popdesign.study.study import Study
 
 _MOST_DIRECTIONS = 8
@@ -40,12 +39,11 @@ def design(findings: Findings) -> Section:
 
 def _profile(study: Study, table: pd.DataFrame, name: str) -> Picture:
     observation, rows = study.observations[name], table[table["observation"] == name]
-    limited = observation.lloq is not None or observation.uloq is not None
     caption = (
         f"Predicted {name}: the median subject, and a band that holds 90% of subjects."
         + " The lighter band adds residual error." * observation.continuous
         + " Dots mark the sampling times." * (not study.static)
-        + " Dashes mark limits of quantification." * limited
+        + " Dashes mark limits of quantification." * observation.limited
         + " In the gaps, the model fails for some subjects." * bool(rows["median"].isna().any())
     )
     height = _height(rows["arm"].nunique()) if study.static else 2.5
@@ -53,16 +51,11 @@ def _profile(study: Study, table: pd.DataFrame, name: str) -> Picture:
 
 
 def _derived(findings: Findings) -> Part:
-    targets, results = derived_targets(findings.study, findings.design), findings.comparison.results
-    if not targets:
-        return ""
-    found = [precision_rows(result.precision, targets) for result in results.values()]
-    rows = [
-        (*each[0][:3], *(round(row[3], 1) for row in each)) for each in zip(*found, strict=True)
-    ]
-    return Table(
-        ["derived quantity", "value", "SE, exact", *(f"RSE %, {m}" for m in results)], rows
-    )
+    results = findings.comparison.results
+    alike = zip(*(result.derived_rows for result in results.values()), strict=True)
+    rows = [(*each[0][:3], *(round(row[3], 1) for row in each)) for each in alike]
+    header = ["derived quantity", "value", "SE, exact", *(f"RSE %, {m}" for m in results)]
+    return Table(header, rows) if rows else ""
 
 
 def precision(findings: Findings) -> Section:
@@ -74,7 +67,6 @@ def precision(findings: Findings) -> Section:
         "Relative standard errors (RSE). “Complete data” is what seeing every subject's own "
         "parameters would give: no analysis can do better."
     )
-    notes = (note for result in comparison.results.values() for note in result.notes)
     return Section(
         "Precision by each method",
         [
@@ -85,7 +77,7 @@ def precision(findings: Findings) -> Section:
             Table(header, list(zip(*columns, strict=True))),
             _derived(findings),
             ". ".join(result.headline() for result in comparison.results.values()) + ".",
-            "\n".join(dict.fromkeys(notes)),
+            "\n".join(comparison.notes),
         ],
     )
 
@@ -96,7 +88,7 @@ def directions(findings: Findings) -> Section:
     caption = (
         "Left: the eigenvalues of each method's information, with every quantity on a relative "
         f"scale. Weak means a relative SE above {limits.weak:.0%}"
-        f"{'; hollow marks are zeros' * bool((eigenvalues(comparison) == 0).any(axis=None))}. "
+        f"{'; hollow marks are zeros' * bool((comparison.eigenvalues == 0).any(axis=None))}. "
         "Right: the loadings of the weakest exact directions; * marks a weak one."
     )
     panels = [partial(plot, comparison) for plot in (plot_spectrum, plot_loadings)]
@@ -151,7 +143,7 @@ def ranking(findings: Findings) -> Section | None:
         "Ranking",
         [
             "\n".join(ranking_sentences(ranked, "exact")),
-            Table(list(columns), list(zip(*columns.values(), strict=True))),
+            Table.of_columns(columns),
             f"{left:,} more candidates are not shown." if left else "",
             Picture(caption, [partial(plot_ranks, ranked)]) if comparable else "",
         ],

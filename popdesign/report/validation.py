@@ -12,7 +12,7 @@ from popdesign.estimation.trials.result import Validation
 from popdesign.estimation.trials.validation import validate
 from popdesign.report.findings import Findings
 from popdesign.report.page import Code, Picture, Section
-from popdesign.report.style import METHOD_STYLES, legend, logarithmic, prepared, rows_named
+from popdesign.report.style import GREY, METHOD_STYLES, legend, logarithmic, prepared, rows_named
 
 
 def plot_validation(validation: Validation, ax: Axes | None = None) -> Axes:
@@ -26,7 +26,7 @@ def plot_validation(validation: Validation, ax: Axes | None = None) -> Axes:
         ax.plot(ratios[f"se_{name}"], rows + shift, ls="", label=name, **METHOD_STYLES[name])[0]
         for name, shift in zip(validation.predictions, (0, -0.2, 0.2), strict=False)
     ]
-    ax.axvline(1, color="#6b7280", lw=0.8, zorder=1)
+    ax.axvline(1, color=GREY, lw=0.8, zorder=1)
     ax.use_sticky_edges = False
     logarithmic(ax, ax.xaxis)
     rows_named(ax, table.index)

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from popdesign.design.what_if.result import in_words, percent
 from popdesign.fisher.comparison import Comparison
 from popdesign.fisher.directions import Direction
 from popdesign.report.findings import Findings
 from popdesign.report.page import Point, Section
 from popdesign.runtime.tables import cell
+from popdesign.runtime.words import in_words, percent
 from popdesign.study.candidate_set import listed
 from popdesign.study.designs import Design
 from popdesign.study.study import Study

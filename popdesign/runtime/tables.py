@@ -11,8 +11,17 @@ class Table(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
 
+    @classmethod
+    def of_columns(cls, columns: Any) -> "Table":
+        """From a DataFrame, or from columns by name."""
+        return cls(list(columns), list(zip(*(columns[name] for name in columns), strict=True)))
+
 
 Block = str | Table
+
+
+def table_of(rows: list[dict[str, Any]]) -> Block:
+    return Table(list(rows[0]), [list(row.values()) for row in rows]) if rows else ""
 
 
 def cell(value: Any) -> str:
@@ -44,6 +53,10 @@ def _html_table(table: Table) -> str:
 
 def as_text(blocks: Sequence[Block]) -> str:
     return "\n\n".join(b if isinstance(b, str) else _text_table(b) for b in blocks if b)
+
+
+def attributes(result: object, *names: str) -> dict[str, Any]:
+    return {name: getattr(result, name) for name in names}
 
 
 class Shown(ABC):

@@ -63,15 +63,9 @@ class Drawn(Value):
 
     def __post_init__(self) -> None:
         self._check_keys()
-        self._set(
-            mean=check.optional(check.number, self.mean, "mean"),
-            median=check.optional(check.positive, self.median, "median"),
-            sd=check.optional(check.positive, self.sd, "sd"),
-            min=check.optional(check.number, self.min, "min"),
-            max=check.optional(check.number, self.max, "max"),
-            values=check.optional(check.numbers, self.values, "values"),
-            probabilities=check.optional(check.numbers, self.probabilities, "probabilities"),
-        )
+        self._check(mean=check.number, median=check.positive, sd=check.positive)
+        self._check(min=check.number, max=check.number)
+        self._check(values=check.numbers, probabilities=check.numbers)
         if self.distribution == "categorical":
             self._check_probabilities()
         else:
@@ -106,7 +100,7 @@ class Drawn(Value):
     def _check_keys(self) -> None:
         needed = _NEEDS[check.choice(self.distribution, "distribution", _NEEDS)]
         allowed = ("distribution", *needed, *_MAY_HAVE.get(self.distribution, ()))
-        given = [key for key, value in self.__getstate__().items() if value is not None]
+        given = list(check.stated(self))
         if not set(needed) <= set(given) <= set(allowed):
             raise StudyError(
                 f"A {self.distribution} covariate takes {' and '.join(needed)}, "

@@ -1,7 +1,7 @@
 """Designs: arms of subjects, with their doses, sampling times, covariates and occasions."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -57,6 +57,18 @@ class Dose(Value):
     @property
     def expressions(self) -> list[str]:
         return [part for part in (self.amount, self.duration) if isinstance(part, str)]
+
+    @property
+    def in_words(self) -> str:
+        parts = {"": self.amount, "into": self.into, "over": self.duration, "at rate": self.rate}
+        parts |= {"at time": self.time, "every": self.every}
+        stated = (
+            f"{word} {value if isinstance(value, str) else format(value, 'g')}"
+            for word, value in parts.items()
+            if value is not None
+        )
+        count = f", {self.count} times" if (self.count or 1) > 1 else ""
+        return " ".join(stated).strip() + count + ", at steady state" * self.steady_state
 
 
 def _number_or_expression(value: Any, key: str) -> float | str:
@@ -179,6 +191,11 @@ class Design(Value):
         if not isinstance(arm, str) and arm in range(len(self.arms)):
             return int(arm)
         raise StudyError(f"There is no arm {arm!r}. {suggestion(str(arm), self.arm_names)}")
+
+    def with_subjects(self, counts: Iterable[float]) -> "Design":
+        """With these numbers in its arms, and no search. An arm that gets none is left out."""
+        pairs = zip(self.arms, counts, strict=True)
+        return Design(tuple(replace(arm, subjects=count) for arm, count in pairs if count))
 
 
 def as_design(raw: Any) -> Design:

@@ -1,13 +1,14 @@
 """A study as TOML text, laid out as a person would type it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
 from typing import Any
 
 import tomlkit
 
 from popdesign.study.designs import Design
 from popdesign.study.study import Study
+from popdesign.study.values import Value, stated
 
 _WIDTH = 100
 
@@ -48,11 +49,7 @@ def _table(header: str, content: Any) -> str:
 
 
 def _stated(value: Any) -> Mapping[str, Any]:
-    """The keys of a table or study value that differ from their defaults."""
-    if not is_dataclass(value):
-        return {key: item for key, item in value.items() if item is not None}
-    stated = [f.name for f in fields(value) if f.compare and getattr(value, f.name) != f.default]
-    return {key: getattr(value, key) for key in stated}
+    return stated(value) if isinstance(value, Value) else value
 
 
 def _pairs(table: Mapping[str, Any]) -> str:

@@ -56,13 +56,13 @@ class Observation(Value):
 
     def __post_init__(self) -> None:
         keys = _KEYS[check.choice(self.distribution, "distribution", DISTRIBUTIONS)]
-        for key, convert in _CHECKS.items():
+        for key in _CHECKS:
             if getattr(self, key) is not None and key not in keys:
                 raise StudyError(
                     f"{key} does not apply to a {self.distribution} observation, which takes "
                     f"{', '.join(keys) or 'no other key'}. Remove it."
                 )
-            self._set(**{key: check.optional(convert, getattr(self, key), key)})
+        self._check(**_CHECKS)
         if self.continuous:
             self._check_error()
             self._check_limits()
@@ -72,6 +72,15 @@ class Observation(Value):
     @property
     def continuous(self) -> bool:
         return self.distribution in ("normal", "lognormal")
+
+    @property
+    def is_event(self) -> bool:
+        return self.distribution == "time_to_event"
+
+    @property
+    def limited(self) -> bool:
+        """Whether it has a limit of quantification."""
+        return self.lloq is not None or self.uloq is not None
 
     def _check_error(self) -> None:
         check.one_of(self, *ADDITIVE)

@@ -27,8 +27,7 @@ class Parameter(Value):
 
     def __post_init__(self) -> None:
         self._set(value=check.number(self.value, "value"))
-        for key in BETWEEN_SUBJECTS + BETWEEN_OCCASIONS:
-            self._set(**{key: check.optional(check.spread, getattr(self, key), key)})
+        self._check(**dict.fromkeys(BETWEEN_SUBJECTS + BETWEEN_OCCASIONS, check.spread))
         check.one_of(self, *BETWEEN_SUBJECTS)
         check.one_of(self, *BETWEEN_OCCASIONS)
         check.choice(self.distribution, "distribution", DISTRIBUTIONS)
@@ -72,11 +71,8 @@ class Covariance(Value):
             raise StudyError(
                 f"between = {check.shown(list(names))}. Name two different parameters."
             )
-        self._set(
-            between=names,
-            value=check.optional(check.number, self.value, "value"),
-            correlation=check.optional(check.number, self.correlation, "correlation"),
-        )
+        self._set(between=names)
+        self._check(value=check.number, correlation=check.number)
         check.one_of(self, "value", "correlation")
         if self.value is None and self.correlation is None:
             raise StudyError("Neither value nor correlation is given. Add one.")

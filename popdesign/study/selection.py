@@ -12,7 +12,7 @@ from popdesign.language.expressions import IDENTIFIER
 from popdesign.language.parser import free_names, parse_expression
 from popdesign.runtime.errors import StudyError
 from popdesign.study import values as check
-from popdesign.study.tables import Table, read_table, refuse_first, source_name
+from popdesign.study.tables import Table, read_table, source_name
 
 _TEXT_TEST = re.compile(rf"""({IDENTIFIER})\s*([=!]=)\s*(?:'([^']*)'|"([^"]*)")""")
 _REMEDY = "Name a column of the table."
@@ -32,7 +32,7 @@ def selected_columns(source: Any, where: Any) -> dict[str, Column]:
 
 def _selected_columns(source: Any, where: Any) -> dict[str, Column]:
     table = read_table(source, re.compile(IDENTIFIER).fullmatch)
-    refuse_first(table.overlong_rows() | table.summary_rows())
+    table.refuse_odd_rows()
     if where is not None:
         table = table.rows(check.within("where", _meets, table, where))
         if not len(table):

@@ -70,7 +70,7 @@ class Study(Value):
     @property
     def static(self) -> bool:
         """Whether the model has no `t`, no states and no time to an event."""
-        timed = any(o.distribution == "time_to_event" for o in self.observations.values())
+        timed = any(o.is_event for o in self.observations.values())
         return not (self.equations.rates or self.uses_time or timed)
 
     @cached_property

@@ -64,7 +64,7 @@ def sampling_times(study: "Study", arm: Arm, observation: str) -> list[tuple[flo
     if not arm.times and study.static:
         return [(0.0, False)]
     times = arm.times_of(observation)
-    if times and study.observations[observation].distribution == "time_to_event":
+    if times and study.observations[observation].is_event:
         return [max(times)]
     return times
 

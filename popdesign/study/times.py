@@ -72,6 +72,11 @@ class TimesAt(Value):
         return dose_times[number - 1]
 
 
+def time_item(time: float, after_dose: bool) -> float | TimesAt:
+    """A sample at this time and on this side of a dose, as an item of an arm's times."""
+    return TimesAt((time,), side="after") if after_dose else time
+
+
 TimeList = tuple[float | TimesAt, ...]
 Times = TimeList | Mapping[str, TimeList]
 
@@ -89,11 +94,14 @@ def _time_list(raw: Any) -> TimeList:
     listed = check.items([raw] if isinstance(raw, dict | TimesAt) else raw, "times")
     limits.at_most(limits.SAMPLES, len(listed), "samples a subject", "Take fewer.")
     return tuple(
-        [item if type(item) is float and 0 <= item < 1e300 else _time_item(item) for item in listed]
+        [
+            item if type(item) is float and 0 <= item < 1e300 else _checked_item(item)
+            for item in listed
+        ]
     )
 
 
-def _time_item(item: Any) -> float | TimesAt:
+def _checked_item(item: Any) -> float | TimesAt:
     if type(item) is not int and isinstance(item, TimesAt | Mapping):
         return check.within("times", check.build, TimesAt, item)
     return check.non_negative(item, "A time in times")

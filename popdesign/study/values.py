@@ -85,6 +85,20 @@ def keys_of(kind: type) -> Mapping[str, Any]:
     return {field.name: field.default for field in fields(kind)}
 
 
+def stated(value: Value) -> dict[str, Any]:
+    """The keys that differ from their defaults, and that count in equality."""
+    given = ((f, getattr(value, f.name)) for f in fields(value) if f.compare)  # type: ignore[arg-type]
+    return {field.name: item for field, item in given if item != field.default}
+
+
+def plain(value: Any) -> Any:
+    """A study value as the tables and lists from which it could be built again."""
+    if isinstance(value, Value | Mapping):
+        keys = stated(value) if isinstance(value, Value) else value
+        return {key: plain(item) for key, item in keys.items()}
+    return [plain(item) for item in value] if isinstance(value, tuple) else value
+
+
 def within(place: str, make: Callable[..., T], *arguments: Any) -> T:
     """Call `make`, and put `place` in front of its complaint."""
     try:
@@ -183,6 +197,19 @@ def counting_number(value: Any, key: str) -> int:
     return int(result)
 
 
+def whole_number(value: Any, key: str) -> int:
+    if not non_negative(value, key) % 1:
+        return int(value)
+    raise StudyError(f"{key} = {value:g} is not whole. Give a whole number from 0 up.")
+
+
+def chance(value: Any, key: str) -> float:
+    result = number(value, key)
+    if not 0 < result < 1:
+        raise StudyError(f"{key} = {result:g} is not between 0 and 1. Give a share, not a percent.")
+    return result
+
+
 def optional(check: Callable[[Any, str], T], value: Any, key: str) -> T | None:
     return None if value is None else check(value, key)
 
@@ -218,6 +245,12 @@ def items(value: Any, key: str) -> tuple[Any, ...]:
 
 def numbers(value: Any, key: str) -> tuple[float, ...]:
     return tuple(number(item, key) for item in items(value, key))
+
+
+def words(value: Any, key: str) -> list[str]:
+    """From a list, or from one text with commas. Each is kept once."""
+    given = value.split(",") if isinstance(value, str) else items(value, key)
+    return list(dict.fromkeys(text(word, key).strip() for word in given))
 
 
 def table(value: Any, key: str, convert: Callable[[Any], T]) -> FrozenMap[T]:

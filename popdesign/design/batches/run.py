@@ -77,8 +77,7 @@ def batch(
 
 
 def _checked_methods(study: Study, method: str | Sequence[str]) -> list[str]:
-    given = method.split(",") if isinstance(method, str) else check.items(method, "method")
-    methods = list(dict.fromkeys(check.text(name, "method").strip() for name in given))
+    methods = check.words(method, "method")
     for name in methods or [""]:
         check_method(name)
         if name != "exact":

@@ -1,7 +1,6 @@
 """Candidates read once and set aside on disk, to be gone through for each scenario and method."""
 
 import hashlib
-import os
 import pickle
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
@@ -12,6 +11,7 @@ from popdesign.runtime.threads import report_progress
 from popdesign.study.candidate_set import Candidates
 from popdesign.study.candidates import ArmLike, DesignLike, as_candidates, stream_candidates
 from popdesign.study.study import Study
+from popdesign.study.tables import is_table
 
 _CHUNK_ROWS = 2**15
 
@@ -20,7 +20,7 @@ def chunks_of(
     study: Study, source: Any, design: DesignLike, arm: ArmLike, observation: str | None
 ) -> Iterator[Candidates]:
     """Candidates from any source, with the bad ones kept as problems."""
-    if isinstance(source, str | os.PathLike) or hasattr(source, "iloc"):
+    if is_table(source):
         yield from stream_candidates(study, source, _CHUNK_ROWS, design, arm, observation)
         return
     listed = as_candidates(study, source, design, arm, observation, keep_bad=True)

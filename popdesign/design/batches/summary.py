@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from popdesign.runtime.tables import Block, Shown, Table
+from popdesign.runtime.tables import Block, Shown, Table, attributes
 from popdesign.study.tables.results import FORMAT_VERSION, read_results
 
 _LEADER_COLUMNS = ["scenario", "method", "candidate", "criterion"]
@@ -75,7 +75,7 @@ class BatchSummary(Shown):
         return [*leaders, "\n".join(self._sentences())]
 
     def to_dict(self) -> dict[str, Any]:
-        counts = {key: getattr(self, key) for key in ("rows", "resumed", "failed", "unconverged")}
+        counts = attributes(self, "rows", "resumed", "failed", "unconverged")
         return {
             "format_version": FORMAT_VERSION,
             "output": str(self.output),

@@ -3,21 +3,10 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from popdesign.design.optimum import table_of
-from popdesign.runtime.errors import StudyError
-from popdesign.runtime.tables import Block, Shown
-from popdesign.study import values as check
+from popdesign.runtime.tables import Block, Shown, attributes, table_of
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-def chance(value: Any, key: str) -> float:
-    if not 0 < check.number(value, key) < 1:
-        raise StudyError(
-            f"{key} = {value:g} is not between 0 and 1. Give a share, not a percentage."
-        )
-    return float(value)
 
 
 @dataclass(eq=False, repr=False)
@@ -39,4 +28,4 @@ class Answer(Shown):
         return [table_of(self.rows), "\n".join(self.notes)]
 
     def to_dict(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in ("method", *self.figures, "rows", "notes")}
+        return attributes(self, "method", *self.figures, "rows", "notes")

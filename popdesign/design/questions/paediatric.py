@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from popdesign.design.questions.answer import Answer, chance
-from popdesign.design.questions.sizing import in_words, least_multiple, whole_subjects
+from popdesign.design.questions.answer import Answer
+from popdesign.design.questions.sizing import least_multiple, subjects_in_words, whole_subjects
 from popdesign.fisher.derived import Target, covariances, standard_errors, targets_of
 from popdesign.fisher.evaluation import information
 from popdesign.fisher.exact import DEFAULT_TOLERANCE
@@ -87,11 +87,8 @@ class PaediatricPrecision(Answer):
 def _targets(study: Study, design: Design, quantities: Any, arms: Any) -> list[Target]:
     wanted = set(named_arms(design, check.optional(some_names, arms, "arms")))
     names = some_names(quantities, "quantities")
-    targets = [
-        t
-        for t in check.within("quantities", targets_of, study, design, names)
-        if wanted & set(t.arms)
-    ]
+    named = check.within("quantities", targets_of, study, design, names)
+    targets = [target for target in named if wanted & set(target.arms)]
     if not targets or min(target.value for target in targets) <= 0:
         raise StudyError("quantities: the rule is for positive ones, such as clearance and volume.")
     return targets
@@ -120,7 +117,7 @@ def paediatric_precision(
 ) -> PaediatricPrecision:
     """Each arm is an age group. `quantities` are taken at its median covariates."""
     chosen, reach = study.design(design), _reach(limits)
-    confidence, wanted = chance(confidence, "confidence"), chance(power, "power")
+    confidence, wanted = check.chance(confidence, "confidence"), check.chance(power, "power")
     targets = _targets(study, chosen, quantities, arms)
     found = information(study, chosen, method, tolerance, seed, effort=effort)
     se = standard_errors(found.precision, targets)[0] / [target.value for target in targets]
@@ -129,24 +126,20 @@ def paediatric_precision(
     def chances(multiple: float) -> np.ndarray:
         return _chances(se / math.sqrt(multiple), freedom * multiple, reach, confidence)
 
-    columns = (
-        [t.name for t in targets],
-        [t.value for t in targets],
-        100 * se,
-        freedom - 1,
-        chances(1),
-    )
-    keys = "quantity", "value", "rse", "degrees_of_freedom", "power"
+    figures = np.column_stack([100 * se, freedom - 1, chances(1)]).tolist()
     rows = [
-        dict(zip(keys, row, strict=True))
-        for row in zip(*(np.asarray(c).tolist() for c in columns), strict=True)
+        {"quantity": t.name, "value": t.value, "rse": rse, "degrees_of_freedom": left, "power": met}
+        for t, (rse, left, met) in zip(targets, figures, strict=True)
     ]
+
     passes = bool(chances(1).min() >= wanted)
     subjects = whole_subjects(chosen, least_multiple(chosen, lambda m: chances(m).min() >= wanted))
     notes = [
         f"By {method}, the design {'meets' if passes else 'misses'} the rule: each "
         f"{confidence:.0%} interval within {limits[0]:.0%} to {limits[1]:.0%}, "
         f"with a power of {wanted:.0%}.",
-        f"It takes {in_words(subjects)}." if subjects else "No number of subjects meets it.",
+        f"It takes {subjects_in_words(subjects)}."
+        if subjects
+        else "No number of subjects meets it.",
     ]
     return PaediatricPrecision(method, rows, [*notes, *found.notes], passes, subjects)

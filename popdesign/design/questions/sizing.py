@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 
 from popdesign.design.search.sizes import MOST_SUBJECTS
 from popdesign.study.designs import Design
@@ -27,11 +26,6 @@ def whole_subjects(design: Design, multiple: float | None) -> tuple[int, ...] | 
     return tuple(max(math.ceil(multiple * arm.subjects * (1 - 1e-10)), 1) for arm in design.arms)
 
 
-def with_subjects(design: Design, subjects: tuple[int, ...]) -> Design:
-    pairs = zip(design.arms, subjects, strict=True)
-    return Design(tuple(replace(arm, subjects=count) for arm, count in pairs))
-
-
-def in_words(subjects: tuple[int, ...]) -> str:
+def subjects_in_words(subjects: tuple[int, ...]) -> str:
     arms = f" ({' + '.join(map(str, subjects))})" * (len(subjects) > 1)
     return f"{sum(subjects):,} subjects{arms}"

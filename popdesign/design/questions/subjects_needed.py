@@ -8,19 +8,18 @@ import numpy as np
 from popdesign.design.assessment import judged, requirement_rows
 from popdesign.design.earlier import prior_matrix
 from popdesign.design.objective import Aim, Objective, Scenario
-from popdesign.design.optimum import Found, table_of
+from popdesign.design.optimum import Found
 from popdesign.design.questions.sizing import (
-    in_words,
     least_multiple,
+    subjects_in_words,
     whole_subjects,
-    with_subjects,
 )
 from popdesign.design.search.sizes import MOST_SUBJECTS
 from popdesign.fisher.evaluation import information
 from popdesign.fisher.exact import DEFAULT_TOLERANCE
 from popdesign.fisher.result import Information
 from popdesign.runtime.errors import StudyError
-from popdesign.runtime.tables import Block
+from popdesign.runtime.tables import Block, attributes, table_of
 from popdesign.study.designs import Design
 from popdesign.study.search.requirements import requirement_texts
 from popdesign.study.study import Study
@@ -39,7 +38,7 @@ class SampleSize(Found):
         return sum(self.by_arm)
 
     def blocks(self) -> list[Block]:
-        verdict = f"By {self.information.method}, it takes {in_words(self.by_arm)}."
+        verdict = f"By {self.information.method}, it takes {subjects_in_words(self.by_arm)}."
         return [
             *super().blocks(),
             table_of(self.requirements),
@@ -47,9 +46,7 @@ class SampleSize(Found):
         ]
 
     def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {
-            k: getattr(self, k) for k in ("subjects", "by_arm", "requirements")
-        }
+        return super().to_dict() | attributes(self, "subjects", "by_arm", "requirements")
 
 
 def _needed(scenario: Scenario, found: Information) -> tuple[int, ...]:
@@ -83,15 +80,11 @@ def sample_size(
     if not texts:
         raise StudyError('require is empty. Give a precision, as in "rse(CL) <= 15".')
     scenario = Scenario(study, chosen, Aim(require=texts), prior_matrix(study, prior, method, seed))
-    objective, found = (
-        Objective([scenario]),
-        information(study, chosen, method, tolerance, seed, effort=effort),
-    )
+    objective = Objective([scenario])
+    found = information(study, chosen, method, tolerance, seed, effort=effort)
     for _ in range(4):  # rounding shifts the arms' shares, and with them the numerical error
-        resized = with_subjects(found.design, _needed(scenario, found))
+        resized = found.design.with_subjects(_needed(scenario, found))
         found = information(study, resized, method, tolerance, seed, effort=effort)
-        if judged(objective, [found]).meets:
+        if (verdict := judged(objective, [found])).meets:
             break
-    return SampleSize(
-        found, scenario.prior, requirement_rows(objective, judged(objective, [found]))
-    )
+    return SampleSize(found, scenario.prior, requirement_rows(objective, verdict))

@@ -9,8 +9,8 @@ from typing import Any
 
 from popdesign.design.earlier import prior_matrix
 from popdesign.design.objective import with_prior
-from popdesign.design.questions.answer import Answer, chance
-from popdesign.design.questions.sizing import in_words, least_multiple, whole_subjects
+from popdesign.design.questions.answer import Answer
+from popdesign.design.questions.sizing import least_multiple, subjects_in_words, whole_subjects
 from popdesign.fisher.derived import standard_errors, targets_of
 from popdesign.fisher.evaluation import information
 from popdesign.fisher.exact import DEFAULT_TOLERANCE
@@ -85,8 +85,8 @@ def power(
     effort: float = 1.0,
 ) -> Power:
     """The design's power if `effect` has the study's value, and the subjects that give `power`."""
-    test, words = _test(null, equivalence, chance(alpha, "alpha"), sides)
-    wanted, chosen = chance(power, "power"), study.design(design)
+    test, words = _test(null, equivalence, check.chance(alpha, "alpha"), sides)
+    wanted, chosen = check.chance(power, "power"), study.design(design)
     targets = check.within("effect", targets_of, study, chosen, [check.text(effect, "effect")])
     found = information(study, chosen, method, tolerance, seed, effort=effort)
     earlier = prior_matrix(study, prior, method, seed)
@@ -106,7 +106,7 @@ def power(
     multiple = least_multiple(chosen, lambda m: all(row["power"] >= wanted for row in rows(m)))
     subjects = whole_subjects(chosen, multiple)
     needs = (
-        f"takes {in_words(subjects)}"
+        f"takes {subjects_in_words(subjects)}"
         if subjects
         else "is out of reach at this value of the effect, with this design"
     )

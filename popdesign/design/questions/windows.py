@@ -12,19 +12,20 @@ from typing import Any
 import numpy as np
 
 from popdesign.design.objective import Aim, Objective, Scenario
-from popdesign.design.questions.answer import Answer, chance
+from popdesign.design.questions.answer import Answer
 from popdesign.design.search.ascent import Parts
 from popdesign.design.search.goals import Goal
-from popdesign.design.search.judge import exact_judge, first_order_judge
+from popdesign.design.search.judge import Judge, exact_judge, first_order_judge
 from popdesign.design.search.layouts import Layouts
 from popdesign.design.search.simulated import level_for
 from popdesign.design.search.space import Space
 from popdesign.fisher.evaluation import check_method, information
 from popdesign.fisher.exact import DEFAULT_TOLERANCE, check_accuracy
-from popdesign.population.trial import prepare
+from popdesign.fisher.result import Information
 from popdesign.runtime.draws import stream
 from popdesign.runtime.errors import StudyError
 from popdesign.runtime.threads import report_progress
+from popdesign.study import values as check
 from popdesign.study.designs import Design
 from popdesign.study.search import Search
 from popdesign.study.search.sampling import Sampling
@@ -151,25 +152,29 @@ def _inwards(time: float, edge: float) -> float:
 
 
 def _rows(space: Space, edges: np.ndarray) -> list[dict[str, Any]]:
-    rows, times = [], space.start[0].tolist()
+    rows, table = [], np.vstack([space.start[0], edges]).T
+    from_doses = any(schedule.plan.sampling.after_dose for schedule in space.schedules)
     for plan, columns, _ in space.schedules:
         whose: dict[str, Any] = {
             "arms": ", ".join(space.base.arm_names[index] for index in plan.arms),
             "observations": ", ".join(plan.observations),
         }
-        whose |= (
-            {"after_dose": plan.sampling.after_dose}
-            if any(s.plan.sampling.after_dose for s in space.schedules)
-            else {}
-        )
-        for time, low, high in sorted(
-            zip(times[columns], *edges[:, columns].tolist(), strict=True)
-        ):
-            rows.append(
-                whose
-                | {"time": time, "earliest": _inwards(time, low), "latest": _inwards(time, high)}
-            )
+        if from_doses:
+            whose["after_dose"] = plan.sampling.after_dose
+        for time, low, high in sorted(table[columns].tolist()):
+            window = {"time": time, "earliest": _inwards(time, low), "latest": _inwards(time, high)}
+            rows.append(whose | window)
     return rows
+
+
+def _judge(
+    space: Space, scenario: Scenario, found: Information, accuracy: tuple[float, int, float]
+) -> Judge:
+    tolerance, seed, effort = accuracy
+    if found.method != "exact":
+        return first_order_judge(space, Objective([scenario]), found.method)
+    level = level_for(found.trial, 2 * tolerance, seed, 0.01 * effort)
+    return exact_judge(space, Objective([scenario]), level, seed)
 
 
 def sampling_windows(
@@ -188,23 +193,20 @@ def sampling_windows(
     check_method(method)
     check_accuracy(tolerance, effort)
     chosen, own_seed = study.design(design), stream(seed, _STREAM)
-    allowed, space = -math.log(chance(efficiency, "efficiency")), _space(study, chosen, time_range)
-    scenario = Scenario(
-        study, chosen, Aim(criterion or (chosen.search or Search()).criterion or "D")
+    allowed, space = (
+        -math.log(check.chance(efficiency, "efficiency")),
+        _space(study, chosen, time_range),
     )
+    criterion = criterion or (chosen.search or Search()).criterion or "D"
+    scenario = Scenario(study, chosen, Aim(criterion))
     found = information(study, chosen, method, tolerance, seed, effort=effort)
     if not scenario(found.precision)[0]:
         raise StudyError(f"The design's criterion is 0 by {method}. Evaluate it to see why.")
-    if method == "exact":
-        level = level_for(prepare(study, chosen), 2 * tolerance, own_seed, 0.01 * effort)
-        judge = exact_judge(space, Objective([scenario]), level, own_seed)
-    else:
-        judge = first_order_judge(space, Objective([scenario]), method)
+    judge = _judge(space, scenario, found, (tolerance, own_seed, effort))
     subjects = np.array([arm.subjects for arm in chosen.arms], float)
     thorough = 8 if method == "exact" else 32
-    search = _Edges(
-        space, Goal(subjects, False, 0.0).judged_by(judge), efficiency, thorough, own_seed
-    )
+    parts = Goal(subjects, False, 0.0).judged_by(judge)
+    search = _Edges(space, parts, efficiency, thorough, own_seed)
     edges, loss = search.widest(allowed)
     by_arm = [judge.by_arm(point)[0] for point in search.inside(edges, 4 * thorough)]
     mixed = scenario.figures(np.tensordot(subjects, np.mean(by_arm, axis=0), 1)[None]).parts.min()

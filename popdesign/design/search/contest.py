@@ -54,7 +54,9 @@ class Contest:
 
     @property
     def design(self) -> Design:
-        return self.explorer.space.design_at(self.best.point, self.best.subjects)
+        return self.explorer.space.design_at(self.best.point).with_subjects(
+            self.best.subjects.tolist()
+        )
 
     def finish(self) -> None:
         """Among designs that meet the requirements at this price, the best by the criterion."""

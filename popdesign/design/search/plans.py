@@ -78,7 +78,7 @@ def defined_by_windows(sampling: Sampling) -> bool:
 
 def plans_of(study: Study, design: Design, search: Search) -> list[Plan]:
     """The time of an event is an outcome, so its follow-up is left as it is."""
-    timed = [n for n, o in study.observations.items() if o.distribution != "time_to_event"]
+    timed = [n for n, o in study.observations.items() if not o.is_event]
     plans, taken, fewer = [], set(), search.minimize in ("samples", "cost")
     for sampling in _samplings(search):
         free = [

@@ -119,13 +119,8 @@ class Space:
             changes |= {None: times} if everything else dict.fromkeys(plan.observations, times)
         return with_times(arm, changes, self.observations)
 
-    def design_at(self, point: np.ndarray, subjects: np.ndarray | None = None) -> Design:
-        """An arm that gets no subject is left out."""
-        arms = [self.arm_at(index, point) for index in range(len(self.base.arms))]
-        if subjects is not None:
-            sizes = subjects.tolist()
-            arms = [replace(arm, subjects=n) for arm, n in zip(arms, sizes, strict=True) if n]
-        return Design(tuple(arms))
+    def design_at(self, point: np.ndarray) -> Design:
+        return Design(tuple(self.arm_at(index, point) for index in range(len(self.base.arms))))
 
     def feasible(self, points: np.ndarray) -> np.ndarray:
         tests = [

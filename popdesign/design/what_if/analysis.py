@@ -21,9 +21,8 @@ from popdesign.design.what_if.assumptions import (
 from popdesign.design.what_if.result import Sensitivity, tabulated
 from popdesign.design.what_if.visits import visit_losses
 from popdesign.fisher.comparison import checked_thresholds
-from popdesign.fisher.evaluation import check_method
+from popdesign.fisher.evaluation import check_method, first_order_methods
 from popdesign.fisher.exact import DEFAULT_TOLERANCE, check_accuracy
-from popdesign.fisher.first_order import FIRST_ORDER, has_first_order
 from popdesign.population.trial import population_of
 from popdesign.runtime import limits
 from popdesign.runtime.errors import StudyError, suggestion
@@ -37,6 +36,8 @@ from popdesign.study.study import Study
 _SCENARIO_EFFORT = 0.05  # of the usual limit on work, since there are dozens of scenarios
 _MOST_RANKED = 2_000_000  # candidates times scenarios
 _HEAD = ("candidate", "method", "rank", "criterion", "efficiency", "d_criterion", "d_low", "d_high")
+_SUMMARIES = ("d_relative", "typical_rse", "worst_rse")
+_FLAGS = ("converged", "weak", "disagrees", "se_ratio", "flags")
 
 
 def sensitivity(
@@ -132,7 +133,7 @@ def _shortlisted(case: Case, kept: list[str], count: int) -> Case:
     study, candidates, settings = case
     measure = criterion_of(study, candidates.base, settings.criterion)
     chosen = np.array(candidates.names.isin(kept))
-    for method in FIRST_ORDER if has_first_order(study) else ():
+    for method in first_order_methods(study):
         values = first_order_columns(study, candidates, method, measure, settings.seed)
         chosen[np.argsort(-values, kind="stable")[:count]] = True
     return case._replace(candidates=candidates[chosen])
@@ -149,7 +150,7 @@ def _beside(case: Case, exact: pd.DataFrame) -> pd.DataFrame:
     """The rows of an exact ranking, then those by first order."""
     if "d_low" not in exact or set(exact["candidate"]) != set(case.candidates.names):
         raise StudyError("ranking is not an exact ranking of these candidates. Leave it out.")
-    methods = FIRST_ORDER if has_first_order(case.study) else ()
+    methods = first_order_methods(case.study)
     return _tidy(case.study, {"exact": exact, **{m: _by_first_order(case, m) for m in methods}})
 
 
@@ -192,14 +193,7 @@ def _tidy(study: Study, rankings: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     table["d_relative"] = table["d_criterion"] * np.exp(2 * np.log(population.units).mean())
     table["worst_rse"] = table[rses].max(axis=1)
     table["typical_rse"] = table.filter([f"rse({name})" for name in study.parameters]).max(axis=1)
-    rest = (
-        "d_relative",
-        "typical_rse",
-        "worst_rse",
-        "converged",
-        "weak",
-        "disagrees",
-        "se_ratio",
-        "flags",
+
+    return table.reindex(columns=[*_HEAD, *_SUMMARIES, *_FLAGS, *rses]).astype(
+        {"disagrees": "boolean"}
     )
-    return table.reindex(columns=[*_HEAD, *rest, *rses]).astype({"disagrees": "boolean"})

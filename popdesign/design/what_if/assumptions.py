@@ -16,7 +16,7 @@ from popdesign.study.observations import ADDITIVE, PROPORTIONAL
 from popdesign.study.parameters import BETWEEN_OCCASIONS, BETWEEN_SUBJECTS
 from popdesign.study.study import Study
 from popdesign.study.timeline import sampling_times
-from popdesign.study.times import TimesAt, just_after, just_before
+from popdesign.study.times import just_after, just_before, time_item
 
 _SPREADS = {
     "variability": (*BETWEEN_SUBJECTS, *BETWEEN_OCCASIONS, "covariance"),
@@ -114,7 +114,7 @@ def retimed(study: Study, arm: Arm, move: Callable[[float, bool], list[Any]]) ->
     """The arm with `move`'s times for each sample. Follow-up for an event keeps its length."""
 
     def times(name: str) -> list[Any]:
-        event = study.observations[name].distribution == "time_to_event"
+        event = study.observations[name].is_event
         samples = sampling_times(study, arm, name)
         return [new for sample in samples for new in (unmoved if event else move)(*sample)]
 
@@ -122,7 +122,7 @@ def retimed(study: Study, arm: Arm, move: Callable[[float, bool], list[Any]]) ->
 
 
 def unmoved(time: float, after: bool) -> list[Any]:
-    return [TimesAt((time,), side="after") if after else time]
+    return [time_item(time, after)]
 
 
 def _delayed(share: float, delay: float, study: Study, arm: Arm) -> Arm:
@@ -161,7 +161,7 @@ def _lost(case: Case, levels: Levels) -> Iterator[Variation]:
     for chance in _positive(levels.lost, "lost"):
         check.bounded(chance, "lost", 0.0, 1.0)
         change = partial(_with_arms, partial(_thinned, chance))
-        if any(o.distribution != "time_to_event" for o in case.study.observations.values()):
+        if any(not o.is_event for o in case.study.observations.values()):
             yield Variation(
                 f"{100 * chance:g}% of samples lost", "lost", "lost samples", chance, change
             )
@@ -198,8 +198,7 @@ KINDS = tuple(_KINDS)
 
 def variations_of(case: Case, kinds: Any, levels: Levels, method: str) -> list[Variation]:
     """Those that apply: first order has no effort, and a model without time is never late."""
-    given = kinds.split(",") if isinstance(kinds, str) else check.items(kinds, "vary")
-    wanted = {check.choice(check.text(kind, "vary").strip(), "vary", KINDS) for kind in given}
+    wanted = {check.choice(kind, "vary", KINDS) for kind in check.words(kinds, "vary")}
     if method != "exact":
         wanted.discard("effort")
     found = [one for kind in KINDS if kind in wanted for one in _KINDS[kind](case, levels)]

@@ -1,6 +1,5 @@
 """The tables of a sensitivity analysis, and what they come to in plain words."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,22 +10,11 @@ import pandas as pd
 from popdesign.design.what_if.assumptions import Variation
 from popdesign.fisher.directions import Thresholds
 from popdesign.fisher.first_order import FIRST_ORDER
-from popdesign.runtime.tables import Block, Shown, Table
+from popdesign.runtime.tables import Block, Shown, Table, attributes
+from popdesign.runtime.words import in_words, percent
 from popdesign.study.tables.results import FORMAT_VERSION
 
 _LABELS = ["scenario", "kind", "assumption", "level"]
-_MOST_NAMED = 3
-
-
-def in_words(items: Sequence[str], most: int = _MOST_NAMED) -> str:
-    """As in "a, b and c". Semicolons part items that hold commas themselves."""
-    shown = [*items[:most], f"{len(items) - most:,} more"] if len(items) > most + 1 else [*items]
-    mark = "; " if any("," in item for item in items) else ", "
-    return " and ".join(filter(None, [mark.join(shown[:-1]), *shown[-1:]]))
-
-
-def percent(rse: float) -> str:
-    return f"{rse:.2g}%" if rse < 99 else f"{rse:,.0f}%" if rse < math.inf else "infinite"
 
 
 def tabulated(
@@ -215,7 +203,7 @@ class Sensitivity(Shown):
         if len(self.first_order):
             methods = unsafe.groupby("scenario")["method"].agg(", ".join)
             columns["unsafe"] = winners["scenario"].map(methods.to_dict()).fillna("")
-        return Table(list(columns), list(zip(*(c.tolist() for c in columns.values()), strict=True)))
+        return Table.of_columns(columns)
 
     def blocks(self) -> list[Block]:
         heading = f"Following {self.candidate}, by {self.method}:"
@@ -225,7 +213,7 @@ class Sensitivity(Shown):
         tables = ("scenarios", "winners", "first_order", "visits", "followed")
         return {
             "format_version": FORMAT_VERSION,
-            **{key: getattr(self, key) for key in ("method", "candidate", "stays_winner")},
+            **attributes(self, "method", "candidate", "stays_winner"),
             "worst_loss": self.worst_loss,
             **{key: getattr(self, key).to_dict("records") for key in tables},
             "sentences": self.sentences,

@@ -20,7 +20,7 @@ _COLUMNS = ["time", "criterion", "loss", "worst_rse", "converged"]
 
 
 def _visits(study: Study, design: Design) -> tuple[float, ...]:
-    events = [name for name, o in study.observations.items() if o.distribution == "time_to_event"]
+    events = [name for name, o in study.observations.items() if o.is_event]
     samples = (sample for arm in design.arms for sample in timeline(study, arm).samples)
     return distinct(sample.time for sample in samples if sample.observation not in events)
 

@@ -14,7 +14,7 @@ from scipy import special
 from popdesign.estimation.minimiser import CONVERGED
 from popdesign.estimation.trials.refits import Refit
 from popdesign.fisher.result import Information
-from popdesign.runtime.tables import Block, Shown, Table, cell
+from popdesign.runtime.tables import Block, Shown, Table, attributes, cell
 from popdesign.study.study import Study
 
 _Z = 1.959964
@@ -250,7 +250,7 @@ class Validation(Shown):
     def to_dict(self) -> dict[str, Any]:
         plain = "method", "seed", "trials", "failed", "failures", "contradicted", "findings"
         return {
-            **{key: getattr(self, key) for key in plain},
+            **attributes(self, *plain),
             "summary": self.summary.to_dict("index"),
             "precision_met": {name: share.to_dict() for name, share in self.precision_met.items()},
             "rejected": self.rejected.to_dict() if self.rejected else None,

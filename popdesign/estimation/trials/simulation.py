@@ -1,6 +1,5 @@
 """Simulated trials: as cohorts to refit, and as data sets in NONMEM's layout."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -11,26 +10,16 @@ from popdesign.estimation.likelihood.cohort import Cohort, Group
 from popdesign.population.cases import from_packs
 from popdesign.population.simulation import simulate_subjects
 from popdesign.population.trial import Course, Trial, prepare
-from popdesign.runtime import limits
 from popdesign.runtime.draws import stream
-from popdesign.runtime.errors import StudyError
 from popdesign.runtime.packs import LANES
+from popdesign.study import values as check
 from popdesign.study.data.files import data_frame
+from popdesign.study.data.planned import check_writable
 from popdesign.study.data.subjects import ABOVE_LIMIT, BELOW_LIMIT, Data, Subject
 from popdesign.study.designs import Arm, Design
 from popdesign.study.study import Study
 from popdesign.study.timeline import Sample, timeline
-from popdesign.study.times import TimesAt
-
-
-def check_size(trial: Trial) -> None:
-    for number, course in enumerate(trial.courses, start=1):
-        if (arm := course.arm).subjects % 1:
-            raise StudyError(
-                f"arm {arm.name or number}: subjects = {arm.subjects:g} is not whole. Round it."
-            )
-    rows = sum(c.arm.subjects * (len(c.timeline.samples) + len(c.arm.doses)) for c in trial.courses)
-    limits.at_most(limits.WRITTEN_ROWS, math.ceil(min(rows, 1e18)), "rows", "Use fewer subjects.")
+from popdesign.study.times import TimesAt, time_item
 
 
 def simulated_cohort(trial: Trial, seed: int, number: int) -> Cohort:
@@ -49,7 +38,7 @@ def simulated_cohort(trial: Trial, seed: int, number: int) -> Cohort:
 def _own_times(taken: list[Sample]) -> dict[str, tuple[float | TimesAt, ...]]:
     times: dict[str, tuple[float | TimesAt, ...]] = {}
     for sample in taken:
-        item = TimesAt((sample.time,), side="after") if sample.after_dose else sample.time
+        item = time_item(sample.time, sample.after_dose)
         times[sample.observation] = (*times.get(sample.observation, ()), item)
     return times
 
@@ -106,11 +95,9 @@ def _subjects(study: Study, group: Group) -> Iterator[Subject]:
 def simulated_data(
     study: Study, design: str | Design | None = None, seed: int = 0, trial: int = 0
 ) -> Data:
-    if isinstance(trial, bool) or not isinstance(trial, int | np.integer) or trial < 0:
-        raise StudyError(f"trial is {trial!r}. Give a whole number, 0 or more.")
-    prepared = prepare(study, study.design(design))
-    check_size(prepared)
-    groups = simulated_cohort(prepared, seed, trial).groups
+    chosen, number = study.design(design), check.whole_number(trial, "trial")
+    check_writable(study, chosen)
+    groups = simulated_cohort(prepare(study, chosen), seed, number).groups
     return Data(tuple(subject for group in groups for subject in _subjects(study, group)))
 
 

@@ -8,16 +8,16 @@ from popdesign.estimation.estimators import METHODS, Settings
 from popdesign.estimation.likelihood.approximations import require_defined
 from popdesign.estimation.trials.refits import Refit, Refitter
 from popdesign.estimation.trials.result import NestedTest, Validation
-from popdesign.estimation.trials.simulation import check_size, simulated_cohort
+from popdesign.estimation.trials.simulation import simulated_cohort
 from popdesign.estimation.uncertainty import KINDS
-from popdesign.fisher.evaluation import information
-from popdesign.fisher.first_order import FIRST_ORDER, has_first_order
+from popdesign.fisher.evaluation import first_order_methods, information
 from popdesign.population.trial import prepare
 from popdesign.runtime import limits
 from popdesign.runtime.cluster import ordered_map
 from popdesign.runtime.errors import StudyError
 from popdesign.runtime.threads import report_progress
 from popdesign.study import values as check
+from popdesign.study.data.planned import check_writable
 from popdesign.study.designs import Design
 from popdesign.study.study import Study
 
@@ -44,13 +44,11 @@ def _targets(study: Study, precision: Mapping[str, float]) -> dict[str, float]:
 def _nested(study: Study, null: Mapping[str, float], alpha: float) -> NestedTest:
     given = check.table(null, "null", lambda value: check.number(value, "The value"))
     values = {_estimated_name(study, name, "null"): value for name, value in given.items()}
-    if not 0 < check.number(alpha, "alpha") < 1:
-        raise StudyError(f"alpha = {alpha:g} is not a chance. Give one between 0 and 1, as 0.05.")
     changed = check.within("null", study.with_values, values)
     restricted = replace(changed, fixed=(*study.fixed, *values))
     if all(quantity.fixed for quantity in restricted.quantities):
         raise StudyError("null: it fixes every quantity. Leave at least one to estimate.")
-    return NestedTest(restricted, values, alpha)
+    return NestedTest(restricted, values, check.chance(alpha, "alpha"))
 
 
 def _refits(refitter: Refitter, trials: int, scheduler: Any) -> list[Refit]:
@@ -83,19 +81,17 @@ def validate(
     """
     check.choice(method, "method", METHODS)
     check.choice(se, "se", KINDS)
+    check.positive(effort, "effort")
     if (trials := check.counting_number(trials, "trials")) < 2:
         raise StudyError("trials = 1 shows no spread. Ask for 2 or more; 200 give SEs to 10%.")
     limits.at_most(_MOST_TRIALS, trials, "trials", "Ask for fewer.")
     targets, test = _targets(study, precision or {}), _nested(study, null, alpha) if null else None
     chosen = study.design(design)
-    check_size(trial := prepare(study, chosen))
-    require_defined(simulated_cohort(trial, seed, 0), method)
-    methods = ("exact", *(FIRST_ORDER if has_first_order(study) else ()))
+    check_writable(study, chosen)
+    require_defined(simulated_cohort(prepare(study, chosen), seed, 0), method)
+    methods = ("exact", *first_order_methods(study))
     predictions = {name: information(study, chosen, name, seed=seed) for name in methods}
-    settings = Settings(
-        method, _TOLERANCE, seed, check.positive(effort, "effort"), _ITERATIONS, True
-    )
+    settings = Settings(method, _TOLERANCE, seed, effort, _ITERATIONS, near_start=True)
     refitter = Refitter(study, chosen, settings, se, test.study if test else None)
-    return Validation(
-        method, seed, predictions, _refits(refitter, trials, scheduler), targets, test
-    )
+    refits = _refits(refitter, trials, scheduler)
+    return Validation(method, seed, predictions, refits, targets, test)

@@ -17,7 +17,7 @@ from popdesign.study.designs import Arm, Design, Dose, Occasion
 from popdesign.study.study import Study
 from popdesign.study.tables import read_table
 from popdesign.study.timeline import timeline
-from popdesign.study.times import TIME_TOLERANCE, TimesAt, just_after, just_before
+from popdesign.study.times import TIME_TOLERANCE, just_after, just_before, time_item
 
 
 class _Taken(NamedTuple):
@@ -59,7 +59,9 @@ def _subject(study: Study, rows: list[Row]) -> Subject:
     taken = _taken(study, rows)
     arm = Arm(
         subjects=1,
-        times={name: tuple(map(_time_item, own)) for name, own in taken.items()},
+        times={
+            name: tuple(time_item(t.time, t.after_dose) for t in own) for name, own in taken.items()
+        },
         doses=tuple(_doses(rows))[::-1],
         occasions=_occasions(study, rows),
     )
@@ -83,7 +85,7 @@ def _in_turn(rows: list[Row]) -> list[Row]:
 def _on_one_clock(study: Study, rows: list[Row]) -> Iterator[Row]:
     """A clock that starts below 0, or restarts at a reset, is moved on so that it only advances."""
     offset, latest = 0.0, -math.inf
-    hazards = [o.distribution == "time_to_event" for o in study.observations.values()]
+    hazards = [o.is_event for o in study.observations.values()]
     for row in rows:
         early = row.time + offset < (0 if row is rows[0] else just_before(latest))
         if early and not row.resets and row is not rows[0]:
@@ -113,7 +115,7 @@ def _taken(study: Study, rows: list[Row]) -> dict[str, list[_Taken]]:
             item = _Taken(row.time, row.time == dosed, row.measurement, row.place)
             taken[row.measurement.observation].append(item)
     for name, own in taken.items():
-        if study.observations[name].distribution == "time_to_event":
+        if study.observations[name].is_event:
             taken[name] = _end_of_follow_up(own)
     return {name: own for name, own in taken.items() if own}
 
@@ -126,10 +128,6 @@ def _end_of_follow_up(taken: list[_Taken]) -> list[_Taken]:
                 f"event is modelled. Remove the later rows of '{item.measurement.observation}'."
             )
     return taken[-1:]
-
-
-def _time_item(item: _Taken) -> float | TimesAt:
-    return TimesAt((item.time,), side="after") if item.after_dose else item.time
 
 
 def _doses(rows: list[Row]) -> Iterator[Dose]:

@@ -11,7 +11,7 @@ from popdesign.study.data.subjects import ABOVE_LIMIT, BELOW_LIMIT
 from popdesign.study.designs import Dose
 from popdesign.study.observations import Observation
 from popdesign.study.study import Study
-from popdesign.study.tables import Table, refuse_first
+from popdesign.study.tables import Table
 from popdesign.study.tables.cells import MISSING
 
 _NUMBERS = ("TIME", "DV", "AMT", "EVID", "MDV", "RATE", "DUR", "II", "ADDL", "SS", "CENS")
@@ -45,7 +45,7 @@ def is_data_column(key: str) -> bool:
 
 def data_rows(study: Study, table: Table) -> Iterator[Row]:
     table = _without_comments(table)
-    refuse_first(table.overlong_rows() | table.summary_rows())
+    table.refuse_odd_rows()
     for name in ("ID", "DV") if study.static else ("ID", "DV", "TIME"):
         table.require(name, "A data set needs ID, TIME and DV.")
     columns = _columns(table)

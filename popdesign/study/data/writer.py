@@ -64,7 +64,7 @@ def _observation(study: Study, subject: Subject, course: Timeline, index: int) -
     cells: Cells = {"DV": subject.values[index], "EVID": 0, "MDV": 0}
     if len(study.observations) > 1:
         cells["DVID"] = list(study.observations).index(sample.observation) + 1
-    if any(o.lloq is not None or o.uloq is not None for o in study.observations.values()):
+    if any(o.limited for o in study.observations.values()):
         cells["CENS"] = subject.censored[index]
     return sample.time, _PEAK if sample.after_dose else _TROUGH, cells
 

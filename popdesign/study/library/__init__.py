@@ -33,16 +33,6 @@ def library_parts() -> dict[str, dict[str, str]]:
     }
 
 
-def library_names() -> list[str]:
-    """The full name of every model, such as `oral_2cpt` and `bolus_1cpt_mm+emax`."""
-    routes, compartments, eliminations, responses = library_parts().values()
-    kinetics = [
-        "_".join(words).removesuffix("_linear")
-        for words in product(routes, compartments, eliminations)
-    ]
-    return [*kinetics, *map("+".join, product(kinetics, responses))]
-
-
 def new_study_text(name: str) -> str:
     """A commented study file for the library model `name`, ready to evaluate."""
     chosen = _choose(name)

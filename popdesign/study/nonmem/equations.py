@@ -76,12 +76,9 @@ def _dynamics(
         for number, state in enumerate(compartments.names, start=1)
         if name.format(number) in machine.current and name.format(number) not in stream.columns
     }
-    rates = (_written_rates if compartments.differential else _flow_rates)(
-        machine, stream, compartments
-    )
-    return {
-        f"d/dt({s})": rate for s, rate in zip(compartments.names, rates, strict=True)
-    } | properties
+    rates_of = _written_rates if compartments.differential else _flow_rates
+    rates = zip(compartments.names, rates_of(machine, stream, compartments), strict=True)
+    return {f"d/dt({state})": rate for state, rate in rates} | properties
 
 
 def _written_rates(

@@ -135,9 +135,8 @@ def _with_design(
     if data is not None:
         try:
             arm, subject = arm_from_data(study, data, _selector(program))
-            return study.with_designs(
-                example=[arm]
-            ), f"The design is that of ID {subject} in the data."
+            note = f"The design is that of ID {subject} in the data."
+            return study.with_designs(example=[arm]), note
         except StudyError as error:
             reason = str(error).rstrip(".")
     return study, f"The design is a placeholder: replace it. The data set gave none ({reason})."

@@ -21,8 +21,8 @@ class Window(Value):
     after_dose: int | str | None = None
 
     def __post_init__(self) -> None:
-        count = check.number(self.count, "count") and check.counting_number(self.count, "count")
-        self._set(between=ordered_pair(self.between, "between"), count=int(count))
+        count = check.whole_number(self.count, "count")
+        self._set(between=ordered_pair(self.between, "between"), count=count)
         self._check(after_dose=dose_number)
 
 

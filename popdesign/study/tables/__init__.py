@@ -105,6 +105,9 @@ class Table:
         reason = "it looks like a row of totals or means. Delete it, or change its first cell."
         return {row: f"{self.place(row)}: {reason}" for row in np.flatnonzero(labelled).tolist()}
 
+    def refuse_odd_rows(self) -> None:
+        refuse_first(self.overlong_rows() | self.summary_rows())
+
 
 def refuse_first(problems: dict[int, str]) -> None:
     if problems:
@@ -114,6 +117,11 @@ def refuse_first(problems: dict[int, str]) -> None:
 
 def source_name(source: Any) -> str:
     return str(source) if isinstance(source, str | os.PathLike) else "The table"
+
+
+def is_table(source: Any) -> bool:
+    """Whether it is a path or a DataFrame, and not a list or a mapping."""
+    return isinstance(source, str | os.PathLike) or hasattr(source, "iloc")
 
 
 def read_table(source: Any, recognise: Recognise) -> Table:
