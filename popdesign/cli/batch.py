@@ -12,8 +12,12 @@ import typer
 
 import popdesign
 from popdesign.cli import options
-from popdesign.cli.output import close_progress, show
-from popdesign.cli.rank import chosen_candidates
+from popdesign.cli.groups import CandidateOptions, with_groups
+from popdesign.cli.output import (
+    close_progress,
+    show,
+)
+from popdesign.cli.parsing import by_name
 from popdesign.runtime.errors import StudyError
 from popdesign.runtime.threads import reporting_progress
 
@@ -53,15 +57,13 @@ def _watched() -> Iterator[None]:
         raise
 
 
+@with_groups
 def batch(
     study: options.StudyFile,
+    *,
     output: Annotated[Path, typer.Option("--output", "-o", help="A CSV, Parquet or xlsx file.")],
-    candidates: options.CandidatesFile = None,
     design: options.DesignName = None,
-    choose: options.Choose = None,
-    times: options.FromTimes = None,
-    arm: options.ArmName = None,
-    observation: options.ObservationName = None,
+    listed: CandidateOptions,
     method: Annotated[
         list[str] | None, typer.Option(help="exact (default), fo or fo-block; may be repeated.")
     ] = None,
@@ -85,9 +87,8 @@ def batch(
     if scenarios and values:
         raise StudyError("Give either --scenarios FILE or --values NAME=V1,V2,...")
     loaded = popdesign.load(study)
-    source = candidates
-    if choose is not None or times is not None:
-        source = chosen_candidates(loaded, candidates, choose, times, design, arm, observation)
+    streamed = listed.choose is None and listed.times is None
+    source = listed.candidates if streamed else listed.of(loaded, design)
     with _watched():
         summary = popdesign.batch(
             loaded,
@@ -96,11 +97,11 @@ def batch(
             ",".join(method or ["exact"]),
             tolerance,
             seed,
-            scenarios=popdesign.scenario_grid(options.by_name(values)) if values else scenarios,
+            scenarios=popdesign.scenario_grid(by_name(values)) if values else scenarios,
             criterion=criterion,
             design=design,
-            arm=arm,
-            observation=observation,
+            arm=listed.arm,
+            observation=listed.observation,
             effort=effort,
             scheduler=scheduler,
             restart=restart,

@@ -8,8 +8,8 @@ import typer
 
 import popdesign
 from popdesign.cli import options
-from popdesign.cli.output import show
-from popdesign.cli.studies import refuse_existing
+from popdesign.cli.output import refuse_existing, show
+from popdesign.cli.parsing import assignments
 from popdesign.runtime.errors import StudyError
 
 NOT_CONVERGED = 1
@@ -18,28 +18,15 @@ _OBJECTIVES = "exact, fo, foce, focei or laplace."
 DataFile = Annotated[
     Path, typer.Argument(metavar="DATA", help="A CSV or xlsx data set in NONMEM's layout.")
 ]
-FitMethod = Annotated[
-    str, typer.Option("--method", help="exact, em, fo, foce, focei, foce-lb or laplace.")
-]
 Convention = Annotated[
     str, typer.Option(help="full, with all constants, or nonmem, without the 2 pi constant.")
 ]
 Tolerance = Annotated[float, typer.Option(help="The error allowed in an exact objective.")]
 Effort = Annotated[float, typer.Option(help="Multiplies the limit on work for exact integration.")]
-StandardErrors = Annotated[str, typer.Option("--se", help="sandwich or hessian.")]
 At = Annotated[
     list[str] | None,
     typer.Option(metavar="NAME=VALUE", help="Changes one of the study's values; may be repeated."),
 ]
-
-
-def assignments(items: list[str] | None, option: str) -> dict[str, float]:
-    found = {}
-    for name, _, text in (item.partition("=") for item in items or ()):
-        if len(values := options.numbers(text, f"{option} {name}")) != 1:
-            raise StudyError(f"{option} {name} needs one value. Write it as in CL=0.15.")
-        found[name.strip()] = values[0]
-    return found
 
 
 def objective(
@@ -66,7 +53,7 @@ def objective(
 def fit(
     study: options.StudyFile,
     data: DataFile,
-    method: FitMethod = "exact",
+    method: options.FitMethod = "exact",
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write a study file with the estimates.")
     ] = None,
@@ -79,7 +66,7 @@ def fit(
     ] = None,
     count: Annotated[int, typer.Option(help="How many rows --draws has.")] = 200,
     at: At = None,
-    se: StandardErrors = "sandwich",
+    se: options.StandardErrors = "sandwich",
     convention: Convention = "full",
     iterations: Annotated[int, typer.Option(help="The limit on a search's steps.")] = 500,
     tolerance: Tolerance = 0.01,

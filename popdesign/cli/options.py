@@ -5,8 +5,6 @@ from typing import Annotated
 
 import typer
 
-from popdesign.runtime.errors import StudyError
-
 StudyFile = Annotated[Path, typer.Argument(metavar="STUDY", help="A study file.")]
 DesignName = Annotated[
     str | None, typer.Option("--design", help="A design's name; by default the first.")
@@ -16,19 +14,6 @@ Tolerance = Annotated[float, typer.Option(help="The relative error allowed in ex
 Seed = Annotated[int, typer.Option(help="Fixes every random draw.")]
 Effort = Annotated[float, typer.Option(help="Multiplies the limit on work for exact information.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")]
-CandidatesFile = Annotated[
-    Path | None, typer.Option("--candidates", help="A CSV or xlsx table of candidates.")
-]
-Choose = Annotated[
-    int | None, typer.Option(help="Take every subset of this size of the --from times.")
-]
-FromTimes = Annotated[
-    str | None, typer.Option("--from", help="Times to choose from, as in 0.5,1,2,4.")
-]
-ArmName = Annotated[str | None, typer.Option("--arm", help="The arm whose times change, or all.")]
-ObservationName = Annotated[
-    str | None, typer.Option("--observation", help="The observation whose times change, or all.")
-]
 Scheduler = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on, in place of threads."),
@@ -49,33 +34,21 @@ StatedCriterion = Annotated[str | None, _CRITERION]
 Prior = Annotated[
     str | None, typer.Option(help="An earlier study: a design's name, or a JSON file.")
 ]
-RobustScenarios = Annotated[
-    Path | None, typer.Option("--scenarios", help="A table of values to be robust over.")
+
+
+FitMethod = Annotated[
+    str, typer.Option("--method", help="exact, em, fo, foce, focei, foce-lb or laplace.")
 ]
-Models = Annotated[
-    list[Path] | None, typer.Option("--model", help="Another study file to be robust over.")
+StandardErrors = Annotated[str, typer.Option("--se", help="sandwich or hessian.")]
+TimeRange = Annotated[
+    str | None, typer.Option(metavar="FROM,TO", help="When samples may be taken.")
 ]
-Uncertain = Annotated[
-    list[str] | None, typer.Option(metavar="NAME=RSE", help="An uncertain quantity, as in CL=30.")
+Require = Annotated[
+    list[str] | None, typer.Option(help="A precision, as in 'rse(CL) <= 15'; may be repeated.")
 ]
-Draws = Annotated[int | None, typer.Option(help="How many draws of the uncertain quantities.")]
-Robust = Annotated[str | None, typer.Option(help="mean (of log criteria) or maximin.")]
-
-
-def by_name(items: list[str]) -> dict[str, list[float]]:
-    """The lists of a repeated --values."""
-    found: dict[str, list[float]] = {}
-    for name, _, text in (item.partition("=") for item in items):
-        if not numbers(text, f"--values {name}"):
-            raise StudyError(f"--values {name} lists no value. Write it as in CL=0.1,0.2.")
-        found.setdefault(name.strip(), []).extend(numbers(text, name))
-    return found
-
-
-def numbers(text: str, option: str) -> list[float]:
-    try:
-        return [float(item) for item in text.split(",") if item.strip()]
-    except ValueError:
-        raise StudyError(
-            f"{option} is '{text}'. Give numbers between commas, as in 0.5,1,2."
-        ) from None
+SavedStudy = Annotated[Path | None, typer.Option(help="Write a study file with the design first.")]
+SavedName = Annotated[str, typer.Option(help="The design's name in that file.")]
+TextOutput = Annotated[
+    Path | None, typer.Option("--output", "-o", help="The file to write; else standard output.")
+]
+Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]

@@ -7,8 +7,10 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
+from popdesign.runtime.errors import StudyError
 from popdesign.runtime.threads import reporting_progress
 
 _PATIENCE = 0.5  # seconds before a progress bar is worth showing
@@ -36,6 +38,40 @@ def show(result: Any, as_json: bool) -> None:
         print_json(result.to_dict())
     else:
         print(result)
+
+
+def show_and_save(found: Any, output: Path | None, name: str, as_json: bool) -> None:
+    """The result is shown first, so that a failure to write does not lose a long search."""
+    show(found, as_json)
+    if output:
+        found.save(output, name)
+
+
+def refuse_existing(output: Path | None, force: bool) -> None:
+    if output and output.exists() and not force:
+        raise StudyError(f"{output} already exists. Choose another name, or add --force.")
+
+
+def deliver(text: str, output: Path | None, force: bool) -> None:
+    from popdesign.study.files import write_text
+
+    refuse_existing(output, force)
+    if output is None:
+        sys.stdout.write(text)
+    else:
+        write_text(text, output)
+        print(f"Wrote {output}", file=sys.stderr)
+
+
+def deliver_data(study: Any, data: Any, output: Path | None, force: bool) -> None:
+    from popdesign.study.data.files import data_text, write_data
+
+    refuse_existing(output, force)
+    if output is None:
+        sys.stdout.write(data_text(study, data))
+    else:
+        write_data(study, data, output)
+        print(f"Wrote {output}", file=sys.stderr)
 
 
 class _Bar:

@@ -6,45 +6,36 @@ import typer
 
 import popdesign
 from popdesign.cli import options
-from popdesign.cli.optimize import Name, Output, Require, TimeRange, finish
-from popdesign.cli.output import show
+from popdesign.cli.groups import Accuracy, with_groups
+from popdesign.cli.output import show, show_and_save
+from popdesign.cli.parsing import numbers, optional_numbers
 
 Power = Annotated[float, typer.Option("--power", help="The power to reach.")]
 
 
-def _pair(text: str | None, option: str) -> list[float] | None:
-    return None if text is None else options.numbers(text, option)
-
-
+@with_groups
 def sample_size(
     study: options.StudyFile,
-    require: Require = None,
+    *,
+    require: options.Require = None,
     design: options.DesignName = None,
     method: options.Method = "exact",
     prior: options.Prior = None,
-    output: Output = None,
-    name: Name = "sized",
-    tolerance: options.Tolerance = 0.005,
-    seed: options.Seed = 0,
-    effort: options.Effort = 1.0,
+    output: options.SavedStudy = None,
+    name: options.SavedName = "sized",
+    accuracy: Accuracy,
     as_json: options.Json = False,
 ) -> None:
     """Find the fewest subjects that give a precision."""
-    found = popdesign.sample_size(
-        popdesign.load(study),
-        design,
-        require or (),
-        method,
-        tolerance,
-        seed,
-        prior=prior,
-        effort=effort,
-    )
-    finish(found, output, name, as_json)
+    loaded, given = popdesign.load(study), accuracy._asdict()
+    found = popdesign.sample_size(loaded, design, require or (), method, prior=prior, **given)
+    show_and_save(found, output, name, as_json)
 
 
+@with_groups
 def power(
     study: options.StudyFile,
+    *,
     effect: Annotated[str, typer.Option(help="A parameter or a derived quantity.")],
     design: options.DesignName = None,
     method: options.Method = "exact",
@@ -57,22 +48,20 @@ def power(
     sides: Annotated[int, typer.Option(help="1 or 2.")] = 2,
     wanted: Power = 0.8,
     prior: options.Prior = None,
-    tolerance: options.Tolerance = 0.005,
-    seed: options.Seed = 0,
-    effort: options.Effort = 1.0,
+    accuracy: Accuracy,
     as_json: options.Json = False,
 ) -> None:
     """Give the power of a Wald test of an effect, and the subjects that it needs."""
-    test = {"null": null, "equivalence": _pair(equivalence, "--equivalence"), "sides": sides}
-    found = popdesign.power(
-        popdesign.load(study), design, effect, method, tolerance, seed,
-        **test, alpha=alpha, power=wanted, prior=prior, effort=effort,
-    )  # fmt: skip
-    show(found, as_json)
+    limits = optional_numbers(equivalence, "--equivalence")
+    test = {"null": null, "equivalence": limits, "sides": sides, "alpha": alpha, "power": wanted}
+    loaded, given = popdesign.load(study), test | accuracy._asdict()
+    show(popdesign.power(loaded, design, effect, method, prior=prior, **given), as_json)
 
 
+@with_groups
 def paediatric(
     study: options.StudyFile,
+    *,
     design: options.DesignName = None,
     quantities: Annotated[
         list[str] | None, typer.Option("--quantity", help="By default CL and V; may be repeated.")
@@ -84,49 +73,42 @@ def paediatric(
     limits: Annotated[str, typer.Option(help="The interval must lie within these.")] = "0.6,1.4",
     confidence: Annotated[float, typer.Option(help="The interval's level.")] = 0.95,
     wanted: Power = 0.8,
-    tolerance: options.Tolerance = 0.005,
-    seed: options.Seed = 0,
-    effort: options.Effort = 1.0,
+    accuracy: Accuracy,
     as_json: options.Json = False,
 ) -> None:
     """Check the paediatric precision rule, and give the subjects that it needs."""
-    rule = {"limits": _pair(limits, "--limits"), "confidence": confidence, "power": wanted}
-    found = popdesign.paediatric_precision(
-        popdesign.load(study), design, quantities or ("CL", "V"), method, tolerance, seed,
-        **rule, arms=arms, effort=effort,
-    )  # fmt: skip
-    show(found, as_json)
+    rule = {"limits": numbers(limits, "--limits"), "confidence": confidence, "power": wanted}
+    loaded, given = popdesign.load(study), rule | accuracy._asdict()
+    names = quantities or ("CL", "V")
+    show(popdesign.paediatric_precision(loaded, design, names, method, arms=arms, **given), as_json)
 
 
+@with_groups
 def shrinkage(
     study: options.StudyFile,
+    *,
     design: options.DesignName = None,
     method: options.Method = "exact",
-    tolerance: options.Tolerance = 0.005,
-    seed: options.Seed = 0,
-    effort: options.Effort = 1.0,
+    accuracy: Accuracy,
     as_json: options.Json = False,
 ) -> None:
     """Predict shrinkage, and how well each subject's own parameters will be known."""
-    loaded = popdesign.load(study)
-    show(popdesign.shrinkage(loaded, design, method, tolerance, seed, effort=effort), as_json)
+    show(popdesign.shrinkage(popdesign.load(study), design, method, **accuracy._asdict()), as_json)
 
 
+@with_groups
 def windows(
     study: options.StudyFile,
+    *,
     design: options.DesignName = None,
     efficiency: Annotated[float, typer.Option(help="The share of the criterion to keep.")] = 0.95,
     method: options.Method = "exact",
     criterion: options.StatedCriterion = None,
-    time_range: TimeRange = None,
-    tolerance: options.Tolerance = 0.005,
-    seed: options.Seed = 0,
-    effort: options.Effort = 1.0,
+    time_range: options.TimeRange = None,
+    accuracy: Accuracy,
     as_json: options.Json = False,
 ) -> None:
     """Find how early or late each sample may be taken."""
-    found = popdesign.sampling_windows(
-        popdesign.load(study), design, efficiency, method, tolerance, seed,
-        criterion=criterion, time_range=_pair(time_range, "--time-range"), effort=effort,
-    )  # fmt: skip
-    show(found, as_json)
+    aims = {"criterion": criterion, "time_range": optional_numbers(time_range, "--time-range")}
+    loaded, given = popdesign.load(study), aims | accuracy._asdict()
+    show(popdesign.sampling_windows(loaded, design, efficiency, method, **given), as_json)

@@ -7,22 +7,21 @@ import typer
 
 import popdesign
 from popdesign.cli import options
+from popdesign.cli.groups import Accuracy, CandidateOptions, with_groups
 from popdesign.cli.output import show
-from popdesign.cli.rank import chosen_candidates
+from popdesign.cli.parsing import by_name, numbers
 
 
 def _levels(text: str) -> Any:
     return typer.Option(metavar="X1,X2,...", help=text)
 
 
+@with_groups
 def sensitivity(
     study: options.StudyFile,
-    candidates: options.CandidatesFile = None,
+    *,
     design: options.DesignAlone = None,
-    choose: options.Choose = None,
-    times: options.FromTimes = None,
-    arm: options.ArmName = None,
-    observation: options.ObservationName = None,
+    listed: CandidateOptions,
     method: options.Method = "exact",
     criterion: options.CriterionName = "D",
     vary: Annotated[
@@ -41,37 +40,21 @@ def sensitivity(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write all rows: CSV, Parquet or xlsx.")
     ] = None,
-    tolerance: options.Tolerance = 0.005,
-    seed: options.Seed = 0,
-    effort: options.Effort = 1.0,
+    accuracy: Accuracy,
     as_json: options.Json = False,
 ) -> None:
     """Say whether the best design stays best when the assumptions are wrong."""
     from popdesign.study.tables.results import check_output, write_results
 
     if output:
-        check_output(output, inputs=(candidates,))
+        check_output(output, inputs=(listed.candidates,))
     typed = {"factors": factors, "spreads": spreads, "late": late, "delays": delays, "lost": lost}
+    given: dict[str, Any] = {k: numbers(v, f"--{k}") for k, v in typed.items() if v is not None}
+    given |= {"values": by_name(values) if values else None, "vary": vary, "follow": follow}
+    given |= {"design": design, "criterion": criterion, "shortlist": shortlist}
     loaded = popdesign.load(study)
-    result = popdesign.sensitivity(
-        loaded,
-        chosen_candidates(loaded, candidates, choose, times, design, arm, observation),
-        method,
-        tolerance,
-        seed,
-        design=design,
-        criterion=criterion,
-        vary=vary,
-        follow=follow,
-        shortlist=shortlist,
-        effort=effort,
-        values=options.by_name(values) if values else None,
-        **{
-            key: options.numbers(text, f"--{key}")
-            for key, text in typed.items()
-            if text is not None
-        },
-    )
+    candidates = listed.of(loaded, design)
+    result = popdesign.sensitivity(loaded, candidates, method, **given, **accuracy._asdict())
     if output:
         write_results(result.table, output)
     show(result, as_json)

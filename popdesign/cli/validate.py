@@ -7,37 +7,28 @@ import typer
 
 import popdesign
 from popdesign.cli import options
-from popdesign.cli.fit import FitMethod, StandardErrors, assignments
-from popdesign.cli.output import print_json, show
-from popdesign.cli.studies import Force, Output, deliver, refuse_existing
+from popdesign.cli.groups import TrialChecks, with_groups
+from popdesign.cli.output import (
+    deliver_data,
+    print_json,
+    show,
+)
+from popdesign.cli.parsing import assignments
 from popdesign.runtime.errors import StudyError
-
-Targets = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--precision", metavar="NAME=RSE", help="An RSE (%) that a trial should meet; repeatable."
-    ),
-]
-Null = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--null", metavar="NAME=VALUE", help="A value of the nested model to test; repeatable."
-    ),
-]
 
 
 def simulate(
     study: options.StudyFile,
     design: options.DesignName = None,
-    output: Output = None,
+    output: options.TextOutput = None,
     seed: options.Seed = 0,
     trial: Annotated[int, typer.Option(help="Which trial, as validate numbers them.")] = 0,
-    force: Force = False,
+    force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
     """Simulate one trial of a design, as a CSV or xlsx data set in NONMEM's layout."""
     from popdesign.estimation.trials.simulation import simulated_data
-    from popdesign.study.data.files import data_frame, data_text
+    from popdesign.study.data.files import data_frame
 
     if output and as_json:
         raise StudyError("Give either --output FILE or --json.")
@@ -45,24 +36,21 @@ def simulate(
     data = simulated_data(loaded, design, seed, trial)
     if as_json:
         print_json(data_frame(loaded, data).to_dict("records"))
-    elif output and output.suffix.lower() == ".xlsx":
-        refuse_existing(output, force)
-        popdesign.write_results(data_frame(loaded, data), output)
     else:
-        deliver(data_text(loaded, data), output, force)
+        deliver_data(loaded, data, output, force)
 
 
+@with_groups
 def validate(
     study: options.StudyFile,
+    *,
     design: options.DesignName = None,
     trials: Annotated[int, typer.Option(help="How many trials to simulate and refit.")] = 200,
-    method: FitMethod = "exact",
-    precision: Targets = None,
-    null: Null = None,
+    method: options.FitMethod = "exact",
+    checks: TrialChecks,
     alpha: Annotated[float, typer.Option(help="The level of the nested model's test.")] = 0.05,
-    se: StandardErrors = "hessian",
+    se: options.StandardErrors = "hessian",
     output: Annotated[Path | None, typer.Option(help="Write every trial to this table.")] = None,
-    scheduler: options.Scheduler = None,
     seed: options.Seed = 0,
     effort: Annotated[float, typer.Option(help="Multiplies the limit on each fit's work.")] = 1.0,
     as_json: options.Json = False,
@@ -72,12 +60,8 @@ def validate(
 
     if output:
         check_output(output, trials)
-    asked = {
-        "precision": assignments(precision, "--precision"),
-        "null": assignments(null, "--null"),
-    }
-    how = {"alpha": alpha, "se": se, "seed": seed, "effort": effort, "scheduler": scheduler}
-    found = popdesign.validate(popdesign.load(study), design, trials, method, **asked, **how)
+    given = {"alpha": alpha, "se": se, "seed": seed, "effort": effort, **checks.keywords()}
+    found = popdesign.validate(popdesign.load(study), design, trials, method, **given)
     show(found, as_json)
     if output:
         popdesign.write_results(found.fits, output)

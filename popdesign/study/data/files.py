@@ -1,5 +1,6 @@
 """Data sets to and from tables."""
 
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -11,6 +12,7 @@ from popdesign.study.data.writer import ALWAYS, WHEN_USED, subject_rows
 from popdesign.study.files import FilePath, write_text
 from popdesign.study.study import Study
 from popdesign.study.tables import source_name
+from popdesign.study.tables.results import write_results
 
 
 def read_data(study: Study, source: Any) -> Data:
@@ -41,5 +43,10 @@ def data_text(study: Study, data: Data) -> str:
     )
 
 
-def write_data(study: Study, data: Data, path: FilePath) -> None:
-    write_text(data_text(study, data), path)
+def write_data(study: Study, data: Any, path: FilePath) -> None:
+    """Write a data set as a workbook if the path ends in .xlsx, and otherwise as CSV."""
+    data = read_data(study, data)
+    if Path(path).suffix.lower() == ".xlsx":
+        write_results(data_frame(study, data), path)
+    else:
+        write_text(data_text(study, data), path)

@@ -4,7 +4,6 @@ import re
 import tomllib
 from functools import cache
 from importlib.resources import files
-from itertools import product
 from string import Template
 from typing import Any
 
