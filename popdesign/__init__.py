@@ -59,8 +59,10 @@ __all__ = sorted(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'popdesign' has no attribute '{name}'")
-    value = globals()[name] = getattr(import_module(f"popdesign.{_HOMES[name]}"), name)
-    return value
+    value = getattr(import_module(f"popdesign.{_HOMES[name]}"), name)
+    if not isinstance(value, type):
+        value = import_module("popdesign.study.arguments").guarded(value)
+    return globals().setdefault(name, value)
 
 
 def __dir__() -> list[str]:

@@ -208,3 +208,10 @@ def test_any_rows_give_aligned_data_or_a_study_error(names, draw):
     except StudyError:
         return
     assert len(subject.values) == len(timeline(STUDY, subject.arm).samples)
+
+
+def test_data_written_under_a_workbook_name_is_a_workbook(example, tmp_path):
+    study = example("warfarin")
+    data = read_data(study, data_frame(study, design_data(study)).assign(DV=1.5))
+    write_data(study, data, tmp_path / "data.xlsx")
+    assert read_data(study, tmp_path / "data.xlsx") == data

@@ -133,3 +133,22 @@ def test_each_command_prints_a_table_or_json(arguments, key, expected):
     plain, as_json = (CliRunner().invoke(app, command + more) for more in ([], ["--json"]))
     assert plain.exit_code == 0 and len(plain.stdout.splitlines()) >= 3
     assert json.loads(as_json.stdout)[key] == pytest.approx(expected, abs=1e-3)
+
+
+def test_first_order_shrinkage_counts_variability_between_occasions():
+    level = {"value": 10, "variance": 4, "occasion_variance": 2, "distribution": "normal"}
+    study = Study("y = level + 0 * t", {"level": level}, {"y": {"additive_variance": 2}})
+    arm = {"subjects": 5, "times": [1, 2, 11, 12], "occasions": [{"start": 0}, {"start": 10}]}
+    found = popdesign.shrinkage(study, [arm], BLOCK).table["shrinkage_variance"][0]
+    assert found == pytest.approx(100 / (1 + 4 * 2 / (2 + 2 / 2)))
+
+
+def test_a_design_with_a_population_file_is_printed_as_json(tmp_path):
+    (tmp_path / "people.csv").write_text("treated\n0\n1\n")
+    text = popdesign.dumps(replace(TWO_GROUPS, designs={}))
+    (tmp_path / "s.toml").write_text(
+        f'{text}[[designs.a]]\nsubjects = 9\npopulation = "people.csv"'
+    )
+    words = ["sample-size", str(tmp_path / "s.toml"), "--require", "se(shift) <= 1"]
+    printed = CliRunner().invoke(app, [*words, "--method", BLOCK, "--json"]).stdout
+    assert json.loads(printed)["design"]["arms"][0]["population"] == {"table": {"treated": [0, 1]}}

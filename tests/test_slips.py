@@ -121,3 +121,49 @@ def test_without_random_effects_no_information_is_missing():
     found = popdesign.compare(study, [{"subjects": 50, "times": [12]}], 0.05)
     assert found.rse["complete"].tolist() == found.rse["exact"].tolist()
     assert "h followed up to 12" in str(found)
+
+
+def notes_on(study, times, method="fo-block", **arm):
+    arm = {"subjects": 20, "doses": [{"amount": 70, "into": "depot"}], "times": times} | arm
+    return "\n".join(popdesign.information(study, [arm], method, 0.5, effort=1e-6).notes)
+
+
+@pytest.mark.parametrize(
+    ("lag", "method", "time", "note"),
+    [
+        ("{ value = 1, variance = 0.1 }", "fo-block", 1, "for the typical subject. First order"),
+        ("{ value = 1, variance = 0.1 }", "exact", 1, None),
+        ("{ value = 1, variance = 0.1 }", "fo-block", 1.001, None),
+        ("1", "fo-block", 1, "Its information is one-sided"),
+        ("1", "exact", 1, "Its information is one-sided"),
+    ],
+)
+def test_a_sample_on_a_kink_is_noted(lag, method, time, note):
+    text = STUDY.replace("conc = ", "lag(depot) = tlag; conc = ").replace(
+        "proportional", "additive"
+    )
+    study = popdesign.loads(text.replace("[parameters]", f"[parameters]\ntlag = {lag}"))
+    notes = notes_on(study, [time, 2, 6, 24, 72], method)
+    assert (note in notes and "conc at 1 falls exactly" in notes) if note else "kink" not in notes
+
+
+@pytest.mark.parametrize("error", ["proportional_sd", 'distribution = "lognormal"\nadditive_sd'])
+def test_a_prediction_that_fades_away_is_not_called_certain(error):
+    study = changed("proportional_sd", error)
+    notes = notes_on(study, [0, 1, 24, 1e6])
+    assert "conc at 0 is certain to be zero" in notes
+    assert "conc at 1e+06 is too small to tell from zero" in notes
+    washed_out = notes_on(
+        study, [1, 24, 60], occasions=[{"start": 0}, {"start": 50, "reset": True}]
+    )
+    assert "conc at 60 is certain to be zero" in washed_out
+
+
+def test_crowded_samples_bring_advice():
+    study = changed("proportional_sd = 0.1", "proportional_sd = 0.1\nautocorrelation = 0.5")
+    crowded, apart = (
+        popdesign.optimize(study, None, "fo-block", samples=6, starts=2, min_spacing=spacing)
+        for spacing in (None, 0.25)
+    )
+    assert np.diff(crowded.design.arms[0].times).min() < 0.005
+    assert "apart. Set min_spacing" in str(crowded) and "min_spacing" not in str(apart)

@@ -15,6 +15,7 @@ from popdesign.design.search.contest import Contest
 from popdesign.design.search.layouts import Layouts, NoDesignError
 from popdesign.design.search.searcher import Searcher
 from popdesign.design.search.settings import Settings
+from popdesign.design.search.space import Schedule
 from popdesign.design.uncertainty import Doubts
 from popdesign.fisher.evaluation import check_method
 from popdesign.fisher.exact import DEFAULT_TOLERANCE, check_accuracy
@@ -29,9 +30,10 @@ from popdesign.study.search.names import check_search
 from popdesign.study.study import Study
 
 _MOST_STARTS = 1000
+_CROWDED = 100  # instants
 
 
-def stated_search(study: Study, design: Design, changes: dict[str, Any]) -> Search:
+def _stated_search(study: Study, design: Design, changes: dict[str, Any]) -> Search:
     """The design's own, with the caller's keys in place of its."""
     search = (design.search or Search()).changed(changes)
     check_search(study, design, search)
@@ -119,19 +121,29 @@ def _rivals(
     return rivals
 
 
+def _crowding(schedule: Schedule, point: np.ndarray) -> Iterator[str]:
+    """Where only the least gap that the search allows keeps samples apart."""
+    free, times = schedule.availability, np.sort(point[schedule.columns])
+    if free.sampling.grid or free.sampling.min_spacing:
+        return
+    after_doses = np.subtract.outer(times, free.doses)
+    if ((after_doses > 0) & (after_doses < 2 * free.instant)).any():
+        yield "A sample is taken the instant after a dose. Set min_spacing to keep it away."
+    gap = np.diff(times).min(initial=np.inf)
+    if free.spacing and gap < _CROWDED * free.instant:
+        yield f"Two samples are only {gap:.2g} apart. Set min_spacing to a gap that can be kept."
+
+
 def _notes(contest: Contest, best: Assessment) -> Iterator[str]:
-    explorer, point = contest.explorer, contest.best.point
+    explorer = contest.explorer
     if explorer.cut_short:
         yield "The search stopped at its limit on work. Raise `effort` to refine the design."
     if explorer.working.failures:
         yield "The model gave no number for some of the designs tried, which were ruled out."
     if not best.meets:
         yield "A required precision is missed by no more than numerical error. Lower the tolerance."
-    for _, columns, free in explorer.space.schedules:
-        gaps = np.subtract.outer(point[columns], free.doses)
-        if ((gaps > 0) & (gaps < 2 * free.instant)).any() and not free.sampling.grid:
-            yield "A sample is taken the instant after a dose. Set min_spacing to keep it away."
-            break
+    for schedule in explorer.space.schedules if best.design == contest.design else ():
+        yield from _crowding(schedule, contest.best.point)
 
 
 def _criterion_name(search: Search, objective: Objective) -> str:
@@ -164,7 +176,7 @@ def optimize(
     check_accuracy(tolerance, effort)
     limits.at_most(_MOST_STARTS, check.counting_number(starts, "starts"), "starts", "Use fewer.")
     chosen, settings = study.design(design), Settings(method, tolerance, seed, effort, int(starts))
-    space = check.within("search", stated_search, study, chosen, search)
+    space = check.within("search", _stated_search, study, chosen, search)
     layouts = Layouts(study, chosen, space)
     doubts = Doubts(
         prior, scenarios, space.uncertain if uncertain is None else uncertain, space.draws
@@ -193,5 +205,5 @@ def optimize(
         _totals(layouts, best.design),
         requirement_rows(objective, best),
         _rivals(searcher, objective, best, settings),
-        list(_notes(contest, best)),
+        list(dict.fromkeys(_notes(contest, best))),
     )

@@ -46,7 +46,8 @@ def scenario_studies(study: Study, scenarios: Any) -> dict[str, Study]:
 
 def scenario_grid(values: Mapping[str, Iterable[float]]) -> dict[str, dict[str, float]]:
     """Every combination of the values listed for each quantity, as in "ka = 0.5, CL = 0.1"."""
-    axes = [[(name, value) for value in check.numbers(values[name], name)] for name in values]
+    lists = check.mapping(values, "values")
+    axes = [[(name, value) for value in check.numbers(lists[name], name)] for name in lists]
     _check_count(prod(map(len, axes)))
     return {
         ", ".join(f"{name} = {value:.12g}" for name, value in point): dict(point)

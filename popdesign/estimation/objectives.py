@@ -118,7 +118,7 @@ def objective(
     stream(seed)  # refuses a bad one
     if (rule != "auto" and method != "exact") or (rule == "auto" and nodes is not None):
         raise StudyError("rule needs method 'exact', and nodes needs a named rule. Remove them.")
-    study = study.with_values(values) if values else study
+    study = study if values is None else study.with_values(values)
     data = read_data(study, data)
     cohort = cohort_of(study, data)
     require_defined(cohort, method)

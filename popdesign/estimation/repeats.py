@@ -142,6 +142,11 @@ def _less(first: Repeats, second: Repeats) -> Repeats:
     return Repeats(seeds, tuple(np.subtract(second.values, first.values).tolist()))
 
 
+def _check_callable(value: Any, key: str, example: str) -> None:
+    if not callable(value):
+        raise StudyError(f"{key} = {check.shown(value)} is not a function. Write {example}")
+
+
 def reproducibility(
     function: OfSeed,
     against: OfSeed | None = None,
@@ -156,6 +161,9 @@ def reproducibility(
     `against` is the same calculation at another point. Its difference from the first is then
     taken both on common draws (equal seeds) and on independent ones.
     """
+    _check_callable(function, "function", "lambda seed: ...")
+    if against is not None:
+        _check_callable(against, "against", "lambda seed: ...")
     stream(seed)  # refuses a bad one
     check.optional(check.number, difference, "difference")
     if (repeats := check.counting_number(repeats, "repeats")) < 2:
@@ -168,7 +176,7 @@ def reproducibility(
         for others in (seeds, [number + repeats for number in seeds]):
             pair.append(_less(different, _repeated(against, others, "At the second point")))
     stated = {
-        **(conditions or {}),
+        **(check.optional(check.mapping, conditions, "conditions") or {}),
         "seeds": f"{seed} to {seeds[-1]}",
         "threads": thread_count(),
         "machine": f"{platform.system()} {platform.machine()}",
@@ -199,8 +207,9 @@ def objective_reproducibility(
 
     stated = {"value": "-2 log L", "method": method, "convention": "full", **settings}
     stated |= {"data": data.fingerprint[:12], "at": {q.name: q.value for q in study.quantities}}
-    other = at(study.with_values(against)) if against else None
-    stated |= {"against": dict(against)} if against else {}
+    changes = check.optional(check.mapping, against, "against")
+    other = at(study.with_values(changes)) if changes else None
+    stated |= {"against": dict(changes)} if changes else {}
     return reproducibility(at(study), other, conditions=stated, **own)
 
 
@@ -214,6 +223,7 @@ def design_reproducibility(
     **options: Any,
 ) -> Reproducibility:
     """Of a criterion of `information`, by default D; `against` is another design."""
+    _check_callable(criterion, "criterion", "lambda found: found.d_criterion")
     own, settings = _split(options)
 
     def of(given: str | Design | None) -> OfSeed:

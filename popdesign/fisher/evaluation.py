@@ -13,7 +13,7 @@ from popdesign.fisher.named_rules import by_rule
 from popdesign.fisher.result import Information
 from popdesign.population.rules import default_nodes, named_rule
 from popdesign.population.trial import prepare
-from popdesign.runtime.errors import StudyError, suggestion
+from popdesign.study import values as check
 from popdesign.study.designs import Design
 from popdesign.study.study import Study
 
@@ -25,8 +25,7 @@ _RULE_SUBJECTS = 4096
 
 
 def check_method(method: str) -> None:
-    if method not in METHODS:
-        raise StudyError(f"method: '{method}' is unknown. {suggestion(method, METHODS)}")
+    check.choice(method, "method", METHODS)
 
 
 def first_order_methods(study: Study) -> tuple[str, ...]:

@@ -17,6 +17,7 @@ from popdesign.population.trial import prepare
 from popdesign.runtime.draws import stream
 from popdesign.runtime.errors import StudyError
 from popdesign.runtime.tables import Block, Shown, Table
+from popdesign.study import values as check
 from popdesign.study.designs import Design
 from popdesign.study.study import Study
 
@@ -43,6 +44,13 @@ class Marginal(Shown):
         return [f"Marginal density {self.density:.6g} (log {self.log_density:.6g})", scores]
 
 
+def _values(observed: Sequence[float]) -> np.ndarray:
+    try:
+        return np.array(observed, float, ndmin=1)
+    except (TypeError, ValueError):
+        raise StudyError(f"observed = {check.shown(observed)}. Give a list of numbers.") from None
+
+
 def marginal(
     study: Study,
     design: str | Design | None,
@@ -58,7 +66,7 @@ def marginal(
 
     chosen = study.design(design)
     trial = prepare(study, chosen)
-    course, values = trial.courses[chosen.arm_index(arm)], np.array(observed, float, ndmin=1)
+    course, values = trial.courses[chosen.arm_index(arm)], _values(observed)
     if values.shape != course.record.rows.shape:
         raise StudyError(
             f"observed has {values.size} values, but a subject of this arm gives "
@@ -66,6 +74,7 @@ def marginal(
         )
     if course.timeline.drawn:
         raise StudyError("The arm draws its covariates. Give a design with this subject's own.")
+    check.text(rule, "rule")
     random, key = trial.population.random, stream(seed)
     how = (
         effort_of(random, _STAGE)

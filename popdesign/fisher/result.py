@@ -10,7 +10,8 @@ import numpy as np
 from popdesign.fisher.bracket import Bracket
 from popdesign.fisher.derived import derived_targets, precision_frame, precision_rows
 from popdesign.fisher.directions import combination, null_combinations
-from popdesign.fisher.notes import design_notes, restated, sample_rows
+from popdesign.fisher.notes import restated, sample_rows
+from popdesign.fisher.odd_samples import design_notes
 from popdesign.fisher.precision import Precision
 from popdesign.population.trial import Trial, prepare
 from popdesign.runtime.errors import StudyError
@@ -131,7 +132,8 @@ class Information(Shown):
                 "subject's chance of a quantifiable value. Only 'exact' uses the censored "
                 "likelihood."
             )
-        return notes + design_notes(self.trial) + likely_slips(self.study, self.design)
+        notes += design_notes(self.trial, self.method != "exact")
+        return notes + likely_slips(self.study, self.design)
 
     def _rows(self) -> list[tuple[str, float, float, float]]:
         population, se = self.trial.population, self.precision.se[0]

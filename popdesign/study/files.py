@@ -29,6 +29,7 @@ def load(path: FilePath) -> Study:
 
 def loads(text: str, folder: FilePath = ".") -> Study:
     """Read the text of a study file. The tables that it names are found relative to `folder`."""
+    check.text(text, "text")
     limits.at_most(limits.STUDY_FILE_BYTES, len(text), "characters", "Split the study.")
     try:
         document = tomllib.loads(text)

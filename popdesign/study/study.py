@@ -150,7 +150,7 @@ class Study(Value):
         parameters: dict[str, Any] = dict(self.parameters)
         observations: dict[str, Any] = dict(self.observations)
         covariances: dict[Any, Any] = {c.between: c for c in self.covariances}
-        for name, value in values.items():
+        for name, value in check.mapping(values, "values").items():
             quantity = self.quantity(name)
             if len(quantity.owners) == 2:
                 owners, owner = covariances, quantity.owners
@@ -168,7 +168,7 @@ class Study(Value):
 
     def with_designs(self, designs: Mapping[str, Any] = EMPTY, /, **named: Any) -> "Study":
         """The study with these designs added. One of the same name is replaced."""
-        return replace(self, designs={**self.designs, **designs, **named})
+        return replace(self, designs={**self.designs, **check.mapping(designs, "designs"), **named})
 
     def check_random_effects(self, occasions: int) -> None:
         by_occasion = sum(1 for p in self.parameters.values() if p.between_occasions)

@@ -206,7 +206,9 @@ def whole_number(value: Any, key: str) -> int:
 def chance(value: Any, key: str) -> float:
     result = number(value, key)
     if not 0 < result < 1:
-        raise StudyError(f"{key} = {result:g} is not between 0 and 1. Give a share, not a percent.")
+        raise StudyError(
+            f"{key} = {result:g} is not between 0 and 1. Give a share, not a percentage."
+        )
     return result
 
 
@@ -253,11 +255,18 @@ def words(value: Any, key: str) -> list[str]:
     return list(dict.fromkeys(text(word, key).strip() for word in given))
 
 
+def mapping(value: Any, key: str) -> Mapping[str, Any]:
+    """A pandas Series counts as one."""
+    if not isinstance(value, Mapping):
+        if getattr(value, "ndim", 0) == 1 and hasattr(value, "to_dict"):
+            return value.to_dict()
+        raise StudyError(f"{key} = {shown(value)} is not a table. Write {{ name = ..., ... }}.")
+    return value
+
+
 def table(value: Any, key: str, convert: Callable[[Any], T]) -> FrozenMap[T]:
     """A table of named items, each converted."""
-    if not isinstance(value, Mapping):
-        raise StudyError(f"{key} = {shown(value)} is not a table. Write {{ name = ..., ... }}.")
-    if not value:
+    if not (value := mapping(value, key)):
         return EMPTY
     return FrozenMap(
         (text(name, f"A name in {key}"), within(f"{key}.{name}", convert, item))

@@ -5,7 +5,7 @@ times the inverse of Omega. So with I the information about typical values, the 
 have the covariance Omega I Omega, and the rest of Omega is the mean posterior covariance.
 """
 
-from copy import copy
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -20,14 +20,16 @@ from popdesign.fisher.first_order import circumstances, require_first_order, sub
 from popdesign.fisher.simulated import WORK_LIMIT
 from popdesign.population.cases import from_packs
 from popdesign.population.prior import Population
-from popdesign.population.trial import Trial
+from popdesign.population.trial import Course, Trial
 from popdesign.runtime.errors import StudyError
-from popdesign.runtime.memo import forget
 from popdesign.study.designs import Arm, Design
 from popdesign.study.study import Study
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_INVERSE_LINKS = {"lognormal": "exp", "logitnormal": "expit", "normal": ""}
+_OCCASION = "occasion__number"
 
 
 @dataclass(eq=False, repr=False)
@@ -63,22 +65,36 @@ def _explained(trial: Trial, matrices: np.ndarray) -> np.ndarray:
     return back @ matrices @ back.T
 
 
-def _knowing_the_subject(population: Population) -> Population:
-    """With each latent variable as a quantity of its own, and no variability left."""
-    known, size = copy(population), population.random
-    known.names, known.structural = ("",) * size, np.ones(size, bool)
-    known.shifts, known.spreads = np.eye(size, population.differentiated), np.zeros((size,) * 3)
-    known.covariance = np.zeros((size, size))
-    forget(known)
-    return known
+def _knowing_the_subject(population: Population, arms: Sequence[Arm]) -> Trial:
+    """A study with no random effects, which estimates the typical subject's latent variables."""
+    study, lines = population.study, [population.study.model]
+    latents: dict[str, Any] = {}
+    for name, places in population.latents.items():
+        own = {f"{name}__{i}": population.inputs[place] for i, place in enumerate(places)}
+        terms = (
+            f"({_OCCASION} == {i}) * {key}" if len(own) > 1 else key for i, key in enumerate(own)
+        )
+        link = _INVERSE_LINKS[study.parameters[name].distribution]
+        lines.append(f"{name} = {link}({' + '.join(terms)})")
+        latents |= own
+    others = {name: p for name, p in study.parameters.items() if name not in population.latents}
+    known = Study("\n".join(lines), latents | others, study.observations)
+    fixed = tuple(q.name for q in known.quantities if q.name not in latents)
+    return Trial(replace(known, fixed=fixed), [_counting_occasions(arm) for arm in arms])
 
 
-def _linearised(trial: Trial, arm: Arm, seed: int) -> np.ndarray:
+def _counting_occasions(arm: Arm) -> Arm:
+    occasions = tuple(
+        replace(occasion, covariates={**occasion.covariates, _OCCASION: number})
+        for number, occasion in enumerate(arm.occasions)
+    )
+    return replace(arm, occasions=occasions, covariates={**arm.covariates, _OCCASION: 0})
+
+
+def _linearised(trial: Trial, known: Course, seed: int) -> np.ndarray:
     """From the typical subject's own information, that in the residual variance included."""
-    population, single = trial.population, alone(trial, arm)
-    cases, weights = circumstances(single.courses[0], seed)
-    single.population = _knowing_the_subject(population)
-    own = from_packs(subject_terms(single.courses[0], "fo", cases)[:, 0], weights.shape[1])
+    population, (cases, weights) = trial.population, circumstances(known, seed)
+    own = from_packs(subject_terms(known, "fo", cases)[:, 0], weights.shape[1])
     marginal = np.linalg.solve(np.eye(population.random) + own @ population.covariance, own)
     shifts = population.shifts[:, : population.random]
     return _explained(trial, shifts @ np.tensordot(weights.mean(0), marginal, 1) @ shifts.T)
@@ -130,7 +146,8 @@ def shrinkage(
         found = [_exactly(alone(trial, arm), tolerance, seed, effort) for arm in chosen.arms]
     else:
         require_first_order(study, method)
-        found = [(_linearised(trial, arm, seed), True) for arm in chosen.arms]
+        known = _knowing_the_subject(trial.population, chosen.arms)
+        found = [(_linearised(trial, course, seed), True) for course in known.courses]
     posteriors = {
         name: study.omega - one for name, (one, _) in zip(chosen.arm_names, found, strict=True)
     }

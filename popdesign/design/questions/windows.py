@@ -52,7 +52,7 @@ def _space(study: Study, design: Design, time_range: Any) -> Space:
         kept = {
             k: v for k, v in sampling.sampling_keys.items() if k in (*_KEPT, "arms", "observations")
         }
-        return kept | ({"time_range": time_range} if time_range else {})
+        return kept | ({} if time_range is None else {"time_range": time_range})
 
     stated = design.search or Search()
     schedules = [loosened(one) for one in stated.schedules or ()] or None

@@ -148,7 +148,8 @@ def _ranked(case: Case, method: str, settled: list[str]) -> pd.DataFrame:
 
 def _beside(case: Case, exact: pd.DataFrame) -> pd.DataFrame:
     """The rows of an exact ranking, then those by first order."""
-    if "d_low" not in exact or set(exact["candidate"]) != set(case.candidates.names):
+    is_exact = isinstance(exact, pd.DataFrame) and "d_low" in exact
+    if not is_exact or set(exact["candidate"]) != set(case.candidates.names):
         raise StudyError("ranking is not an exact ranking of these candidates. Leave it out.")
     methods = first_order_methods(case.study)
     return _tidy(case.study, {"exact": exact, **{m: _by_first_order(case, m) for m in methods}})

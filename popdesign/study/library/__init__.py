@@ -8,6 +8,7 @@ from string import Template
 from typing import Any
 
 from popdesign.runtime.errors import StudyError, suggestion
+from popdesign.study.values import text
 
 KINDS = ("routes", "compartments", "eliminations", "responses")
 _DEFAULTS = {"routes": "bolus", "compartments": "1cpt", "eliminations": "linear"}
@@ -34,7 +35,7 @@ def library_parts() -> dict[str, dict[str, str]]:
 
 def new_study_text(name: str) -> str:
     """A commented study file for the library model `name`, ready to evaluate."""
-    chosen = _choose(name)
+    chosen = _choose(text(name, "name"))
     parts = [part for kind, word in chosen.items() for part in _lineage(kind, word)]
     titles = ", ".join(_parts(kind)[word]["title"] for kind, word in chosen.items())
     return Template(_resource("template.txt")).substitute(

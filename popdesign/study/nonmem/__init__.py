@@ -23,7 +23,9 @@ def nonmem_study_text(path: FilePath) -> str:
 
 def _imported(path: FilePath) -> tuple[Study, list[str]]:
     if find_spec("pharmpy") is None:
-        raise StudyError("Importing needs pharmpy. Install it: pip install 'popdesign[nonmem]'")
+        raise StudyError(
+            'Importing needs pharmpy. In popdesign\'s folder, run: pip install ".[nonmem]"'
+        )
     from popdesign.study.nonmem.translation import translate
 
     return within(str(path), translate, Path(path))
