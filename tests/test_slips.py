@@ -42,6 +42,8 @@ def changed(old, new):
         ("variance = 0.3", "cv = 30", "log(1 + CV^2)"),
         ("amount = 70", "amount = 70, ADDL = 3", "'count', which includes the first dose"),
         ("[0.5,", "[.5,", "a digit on each side"),
+        ("subjects = 32", "subjects =\xa032", "a special space"),
+        ('"depot"', "“depot”", "straight quotes"),
         ("[0.5, 2, 24, 72]", "c(1, 2)", "square brackets"),
         ("amount = 70", "amount = 70, steady_state = TRUE", "lower case"),
         ("central / V", "central / V * exp(-TIME)", "'t', which is time"),
@@ -167,3 +169,9 @@ def test_crowded_samples_bring_advice():
     )
     assert np.diff(crowded.design.arms[0].times).min() < 0.005
     assert "apart. Set min_spacing" in str(crowded) and "min_spacing" not in str(apart)
+
+
+def test_an_uncertain_autocorrelation_stays_in_range():
+    study = changed("proportional_sd = 0.1", "proportional_sd = 0.1\nautocorrelation = 0.3")
+    ranking = popdesign.rank(study, None, "fo-block", uncertain={"autocorrelation(conc)": 80})
+    assert ranking["criterion"][0] > 0

@@ -95,7 +95,7 @@ def test_failed_fits_are_counted_and_count_against_shares():
         ({"trials": 1}, "no spread"),
         ({"trials": 10**9}, "the limit is"),
         ({"precision": {"aa": 10}}, "Did you mean 'a'"),
-        ({"null": {"a": 0}, "alpha": 5}, "not a chance"),
+        ({"null": {"a": 0}, "alpha": 5}, "not between 0 and 1"),
         ({"design": [{"subjects": 2.5, "times": [1]}]}, "not whole"),
     ],
 )

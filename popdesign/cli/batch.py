@@ -13,10 +13,7 @@ import typer
 import popdesign
 from popdesign.cli import options
 from popdesign.cli.groups import CandidateOptions, with_groups
-from popdesign.cli.output import (
-    close_progress,
-    show,
-)
+from popdesign.cli.output import close_progress, show
 from popdesign.cli.parsing import by_name
 from popdesign.runtime.errors import StudyError
 from popdesign.runtime.threads import reporting_progress

@@ -8,11 +8,7 @@ import typer
 import popdesign
 from popdesign.cli import options
 from popdesign.cli.groups import Accuracy, CandidateOptions, Doubts, with_groups
-from popdesign.cli.output import (
-    close_progress,
-    print_json,
-    show_and_save,
-)
+from popdesign.cli.output import close_progress, print_json, show_and_save
 from popdesign.cli.parsing import numbers
 from popdesign.runtime.errors import StudyError
 from popdesign.runtime.tables import Table, as_text

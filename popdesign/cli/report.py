@@ -8,10 +8,7 @@ import typer
 import popdesign
 from popdesign.cli import options
 from popdesign.cli.groups import Accuracy, CandidateOptions, TrialChecks, with_groups
-from popdesign.cli.output import (
-    close_progress,
-    print_json,
-)
+from popdesign.cli.output import close_progress, print_json
 from popdesign.runtime.errors import StudyError
 
 

@@ -8,11 +8,7 @@ import typer
 import popdesign
 from popdesign.cli import options
 from popdesign.cli.groups import TrialChecks, with_groups
-from popdesign.cli.output import (
-    deliver_data,
-    print_json,
-    show,
-)
+from popdesign.cli.output import deliver_data, print_json, show
 from popdesign.cli.parsing import assignments
 from popdesign.runtime.errors import StudyError
 

@@ -29,9 +29,9 @@ def _moved(study: Study, quantity: Quantity, changes: np.ndarray) -> np.ndarray:
     """Its value plus small changes; large ones bend so as to stay in its range."""
     value, kind = quantity.value, quantity.kind
     scale = study.parameters[quantity.owners[0]].distribution if kind == "value" else kind
-    if scale == "logitnormal":
+    if scale in ("logitnormal", "autocorrelation"):
         return 1 / (1 + (1 / value - 1) * np.exp(-changes / (value * (1 - value))))
-    if scale in ("correlation", "autocorrelation"):
+    if scale == "correlation":
         return np.tanh(np.arctanh(value) + changes / (1 - value**2))
     if scale in ("normal", "covariance") or value <= 0:
         return value + changes

@@ -118,8 +118,8 @@ class Information(Shown):
         notes = [f"Cannot be estimated by {self.method}: {text}." for text in self.inestimable]
         if not self.converged:
             notes.append(
-                "The tolerance was not met, so rely on the interval and not on the figures alone. "
-                "Raise `effort` to go on."
+                "The tolerance was not met, so rely on the interval and not on the figures alone."
+                + " Raise `effort` to go on." * (self.method == "exact")
             )
         if self.failures:
             notes.append(

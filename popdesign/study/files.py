@@ -19,6 +19,8 @@ _TOML_SLIPS = (
     (r"-?\.", "A number needs a digit on each side of its point, as in 0.5 or 2.0."),
     (r"(TRUE|True|FALSE|False)\b", "Write true and false in lower case."),
     (r"c\(", "Write a list in square brackets, as in [0.5, 1, 2]."),
+    (r"[^\S \t\r]", "There is a special space there, as in pasted text. Type a plain one."),
+    (r"[“”„‘’]", 'Type straight quotes, as in "depot".'),
 )
 
 
@@ -70,7 +72,7 @@ def write_text(text: str, path: FilePath) -> None:
 
 
 def _toml_advice(text: str, error: ValueError) -> str:
-    """For the slips of those who know R or NONMEM, and not TOML."""
+    """For pasted text, and the slips of those who know R or NONMEM but not TOML."""
     place = re.search(r"line (\d+), column (\d+)", str(error))
     if not place:
         return ""

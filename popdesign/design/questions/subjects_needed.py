@@ -9,11 +9,7 @@ from popdesign.design.assessment import judged, requirement_rows
 from popdesign.design.earlier import prior_matrix
 from popdesign.design.objective import Aim, Objective, Scenario
 from popdesign.design.optimum import Found
-from popdesign.design.questions.sizing import (
-    least_multiple,
-    subjects_in_words,
-    whole_subjects,
-)
+from popdesign.design.questions.sizing import least_multiple, subjects_in_words, whole_subjects
 from popdesign.design.search.sizes import MOST_SUBJECTS
 from popdesign.fisher.evaluation import information
 from popdesign.fisher.exact import DEFAULT_TOLERANCE

@@ -8,12 +8,7 @@ from popdesign.runtime import limits
 from popdesign.runtime.errors import StudyError
 from popdesign.study import values as check
 from popdesign.study.covariates import Drawn
-from popdesign.study.search.ranges import (
-    Range,
-    closed_ranges,
-    dose_sizes,
-    subject_counts,
-)
+from popdesign.study.search.ranges import Range, closed_ranges, dose_sizes, subject_counts
 from popdesign.study.search.requirements import requirement_texts
 from popdesign.study.search.sampling import Sampling
 from popdesign.study.values import Value

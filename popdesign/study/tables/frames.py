@@ -7,11 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from popdesign.study.tables.sheets import (
-    Block,
-    Sheet,
-    cell_text,
-)
+from popdesign.study.tables.sheets import Block, Sheet, cell_text
 
 
 def frame_sheet(frame: Any, rows: int) -> Sheet:
