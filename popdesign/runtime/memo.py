@@ -19,8 +19,3 @@ def remembered(function: Callable[..., T]) -> Callable[..., T]:
         return known[key]
 
     return recall
-
-
-def forget(owner: Any) -> None:
-    """For a copy that is about to be changed."""
-    owner.__dict__.pop(_MEMORY, None)
