@@ -12,6 +12,7 @@ import pytest
 import popdesign
 from popdesign import ModelError, Study
 from popdesign.runtime import cache, limits
+from popdesign.runtime.jit import kernel
 
 # A cache entry of each sort: a table, then machine code. Each says when it is really built.
 PROGRAM = """
@@ -73,6 +74,32 @@ def test_a_failed_build_gives_up_its_turn(tmp_path, monkeypatch):
     with pytest.raises(ZeroDivisionError):
         cache.cached("entry", lambda: 1 / 0)
     assert cache.cached("entry", lambda: 7) == 7
+
+
+def test_the_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
+    monkeypatch.setenv("POPDESIGN_CACHE", str(tmp_path))
+    monkeypatch.setattr(cache, "_LARGEST_FOLDER", 3500)
+    monkeypatch.setattr(cache, "_WRITES_BETWEEN_TRIMS", 1)
+    (tmp_path / "notes.txt").write_bytes(bytes(9000))
+    keys = [cache.digest(number) for number in range(4)]
+    for age, key in enumerate(keys[:3]):
+        cache.cached(key, lambda: bytes(1000))
+        os.utime(tmp_path / key, (age, age))
+    cache.read(keys[0])
+    cache.cached(keys[3], lambda: bytes(1000))
+    assert [cache.read(key) is not None for key in keys] == [True, False, True, True]
+    assert (tmp_path / "notes.txt").exists()
+
+
+def test_a_kernel_from_the_cache_can_be_called_by_a_new_one(tmp_path, monkeypatch):
+    monkeypatch.setenv("POPDESIGN_CACHE", str(tmp_path))
+
+    def double(x):
+        return 2 * x
+
+    built, loaded = kernel(double), kernel(double)
+    assert built(1) == loaded(1) == 2 and loaded.stats.cache_hits
+    assert kernel(lambda x: loaded(x) + 1)(20) == 41
 
 
 def criterion(seed):

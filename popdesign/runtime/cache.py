@@ -1,10 +1,11 @@
 """The disk cache of compiled code and tables.
 
 An entry is one checksummed file, published by rename. A damaged, half-written or unwritable
-entry is therefore only a miss.
+entry is therefore only a miss, and any process may delete any entry at any time.
 """
 
 import hashlib
+import itertools
 import os
 import pickle
 import re
@@ -22,6 +23,10 @@ _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (popdesign\.(?!study|language)[\w.]+) import", re.MULTILINE)
 _CHECKSUM_BYTES = 32
 _LONGEST_WAIT = 180  # seconds
+_ENTRY = re.compile(r"(\.[0-9a-f]{12}\.)?[0-9a-f]{32}")  # or a draft that a killed process left
+_LARGEST_FOLDER = 500_000_000  # bytes
+_WRITES_BETWEEN_TRIMS = 200
+_writes = itertools.count()
 
 
 def folder() -> Path:
@@ -55,8 +60,23 @@ def read(key: str) -> Any:
         stored = (folder() / key).read_bytes()
     except OSError:
         return None
+    with suppress(OSError):
+        os.utime(folder() / key)  # marks it as in use
     checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
     return pickle.loads(payload) if hashlib.sha256(payload).digest() == checksum else None
+
+
+def _trim() -> None:
+    """Deletes the entries that were used longest ago, until the rest are within the bound."""
+    entries, size = [], 0
+    for entry in os.scandir(folder()):
+        if _ENTRY.fullmatch(entry.name):
+            with suppress(OSError):
+                entries.append((entry.stat().st_mtime, entry.stat().st_size, entry.name))
+    for _, own, name in sorted(entries, reverse=True):
+        if (size := size + own) > _LARGEST_FOLDER:
+            (folder() / name).unlink(missing_ok=True)
+            (folder() / "locks" / name).unlink(missing_ok=True)
 
 
 def write(key: str, payload: bytes) -> None:
@@ -65,6 +85,8 @@ def write(key: str, payload: bytes) -> None:
         folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         with atomic_path(folder() / key) as draft:
             draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+        if next(_writes) % _WRITES_BETWEEN_TRIMS == 0:
+            _trim()
 
 
 @contextmanager

@@ -4,10 +4,11 @@ import logging
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import cache as once
 from typing import Any
 
 import numba
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba.core import caching, compiler, serialize, types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
@@ -15,10 +16,32 @@ from numba.extending import intrinsic
 
 from popdesign.runtime import cache
 from popdesign.runtime.cache import digest, source_digest
+from popdesign.runtime.pipeline import KernelCompiler, PartCompiler
 
 # Reassociation is left off: with it, tests for NaN are optimised away.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
 log = logging.getLogger("popdesign.compile")
+
+
+def _stored(result: Any) -> bytes:
+    """As Numba stores it, less what is slow to load and seldom or never used.
+
+    The callees' environments serve only object mode, and one of them would import scipy.linalg.
+    """
+    (name, kind, (code, bitcode)), function, environment, signature, *_ = result._reduce()
+    library = name, kind, (code, binding.parse_assembly("").as_bitcode())
+    parts = library, function, environment, signature, False, (), "", result.reload_init, ()
+    entries = {function.llvm_cpython_wrapper_name, function.llvm_cfunc_wrapper_name}
+    return serialize.dumps((parts, entries, bitcode))
+
+
+def _loaded(context: Any, parts: Any, entries: set[str], bitcode: bytes) -> Any:
+    """The bitcode is parsed only if another kernel is compiled that calls this one."""
+    rtsys.initialize(context)  # all that loading needs; Numba's own refresh takes 0.4 s
+    context.codegen()._engine._defined_symbols |= entries
+    result = compiler.CompileResult._rebuild(context, *parts)
+    result.library._get_module_for_linking = once(lambda: binding.parse_bitcode(bitcode))
+    return result
 
 
 class _DiskCache(caching.NullCache):
@@ -45,15 +68,14 @@ class _DiskCache(caching.NullCache):
             self._turn.enter_context(cache.turn_to_build(key))
             if (stored := cache.read(key)) is None:
                 return None
-        rtsys.initialize(context)  # all that loading needs; Numba's own refresh takes 0.4 s
-        return compiler.CompileResult._rebuild(context, *stored)
+        return _loaded(context, *stored)
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        cache.write(self._key(signature, result.codegen), serialize.dumps(result._reduce()))
+        cache.write(self._key(signature, result.codegen), _stored(result))
 
 
 def _cached(function: Callable[..., Any], **options: Any) -> Any:
-    dispatcher = numba.njit(**_OPTIONS, **options)(function)
+    dispatcher = numba.njit(**_OPTIONS, **options, pipeline_class=KernelCompiler)(function)
     dispatcher._cache = _DiskCache(function, dispatcher.compile)
     dispatcher.compile = dispatcher._cache.compile
     return dispatcher
@@ -71,7 +93,7 @@ def routine(function: Callable[..., Any]) -> Any:
 
 def _part(function: Callable[..., Any], **options: Any) -> Any:
     wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return numba.njit(**_OPTIONS, **wrappers, **options)(function)
+    return numba.njit(**_OPTIONS, **wrappers, **options, pipeline_class=PartCompiler)(function)
 
 
 def step(function: Callable[..., Any]) -> Any:
