@@ -161,9 +161,15 @@ class Trial:
         )
 
 
+@remembered
+def _last_trial(_design: Design) -> list[Trial | None]:
+    """Only one is kept, as a design may be tried under any number of studies."""
+    return [None]
+
+
 def prepare(study: Study, design: Design) -> Trial:
-    """Of a design that the study has checked. The last one made stays with the design."""
-    trial = design.__dict__.get("trial")
+    """Of a design that the study has checked."""
+    (trial,) = last = _last_trial(design)
     if trial is None or trial.study is not study:
-        trial = design.__dict__["trial"] = Trial(study, design.arms)
+        trial = last[0] = Trial(study, design.arms)
     return trial
