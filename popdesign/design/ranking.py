@@ -23,7 +23,7 @@ from popdesign.fisher.precision import Precision
 from popdesign.population.prior import Population
 from popdesign.population.trial import population_of
 from popdesign.study import values as check
-from popdesign.study.candidate_set import Candidates
+from popdesign.study.candidate_set import Candidates, time_counts
 from popdesign.study.candidates import as_candidates
 from popdesign.study.search import robustness
 from popdesign.study.study import Study
@@ -53,9 +53,9 @@ def _exact_places(runners: list[Runner], order: np.ndarray, tolerance: float) ->
 
 
 def _times(times: np.ndarray) -> np.ndarray:
-    rows = struct.iter_unpack(f"{times.shape[1]}d", times.tobytes())  # the quickest way to tuples
+    rows = struct.iter_unpack(f"{times.shape[1]}d", times.data)  # the quickest way to tuples
     schedules = np.fromiter(rows, object, len(times))
-    counts = (~np.isnan(times)).sum(1)
+    counts = time_counts(times)
     for row in np.flatnonzero(counts < times.shape[1]).tolist():
         schedules[row] = schedules[row][: counts[row]]
     return schedules
@@ -69,10 +69,10 @@ def _table(
     more: Mapping[str, Any],
 ) -> pd.DataFrame:
     """`figures` has a row for each candidate: its criterion, its D-criterion, then its SEs."""
-    figures = np.ascontiguousarray(figures[order].T)
+    figures = figures.take(order, 0).T
     columns = {
         "candidate": candidates.names[order],
-        "times": _times(candidates.times[order]),
+        "times": _times(candidates.times.take(order, 0)),
         "criterion": figures[0],
         "d_criterion": figures[1],
         "efficiency": figures[0] / (figures[0, 0] or np.nan),
@@ -92,7 +92,7 @@ def _by_first_order(
 
     found = first_order_columns(study, candidates, method, figures, seed)
     places = places_of(np.ascontiguousarray(found[:, 0]))
-    order = np.argsort(places * len(places) + np.arange(len(places)))
+    order = np.sort(places * len(places) + np.arange(len(places))) % len(places)  # stable, quick
     return _table(candidates, population_of(study), found, order, {"rank": places})
 
 

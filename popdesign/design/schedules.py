@@ -12,7 +12,7 @@ from popdesign.population.cases import to_packs
 from popdesign.population.trial import Course, Trial, prepare
 from popdesign.runtime.errors import StudyError
 from popdesign.runtime.threads import run_all
-from popdesign.study.candidate_set import Candidates
+from popdesign.study.candidate_set import Candidates, time_counts
 from popdesign.study.study import Study
 
 T = TypeVar("T")
@@ -55,10 +55,10 @@ def _alike(
     study: Study, candidates: Candidates, rows: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Groups of rows whose samples differ in time alone, each with those times."""
-    counts = (~np.isnan(candidates.times[rows])).sum(1)
+    counts = time_counts(candidates.times)[rows]
     for count in np.flatnonzero(np.bincount(counts)):
         group = rows[counts == count]
-        times = candidates.times[group, :count]
+        times = candidates.times.take(group, 0)[:, :count]
         if len(candidates.observations) == 1:
             yield group, times
             continue
@@ -141,7 +141,5 @@ def first_order_columns(
     schedules = _Schedules(study, candidates, method, seed)
     jobs = list(schedules.jobs())
     parts = run_all(lambda job: extract(schedules.evaluate(*job)), jobs, f"Candidates by {method}")
-    columns = np.empty((len(candidates), *parts[0].shape[1:]))
-    for (rows, _), part in zip(jobs, parts, strict=True):
-        columns[rows] = part
-    return columns
+    rows, columns = np.concatenate([rows for rows, _ in jobs]), np.concatenate(parts)
+    return columns if (rows[1:] > rows[:-1]).all() else columns.take(np.argsort(rows), 0)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from popdesign.fisher.first_order_kernel import Linearisation, first_order_terms
+from popdesign.fisher.first_order_kernel import EFFECT, Linearisation, first_order_terms
 from popdesign.population.cases import Cases, from_packs, to_packs
 from popdesign.population.failures import refuse_failed, refuse_hidden_jumps
 from popdesign.population.prior import Population
@@ -19,7 +19,7 @@ from popdesign.runtime.packs import LANES
 from popdesign.study.study import Study
 
 FIRST_ORDER = ("fo", "fo-block")
-REPLICATES = 8
+REPLICATES = LANES  # independent scrambles of the draws
 _MOST_LISTED = 4096  # circumstances; more are sampled
 _SAMPLED = 512  # in each replicate
 
@@ -32,30 +32,39 @@ class Average(NamedTuple):
 
 
 def has_first_order(study: Study) -> bool:
-    return all(o.distribution in ("normal", "lognormal") for o in study.observations.values())
+    return all(observation.continuous for observation in study.observations.values())
 
 
 def require_first_order(study: Study, method: str) -> None:
     for name, observation in study.observations.items():
-        if observation.distribution not in ("normal", "lognormal"):
+        if not observation.continuous:
             raise StudyError(
                 f"observations.{name}: method '{method}' linearises a continuous outcome, and is "
                 f"not defined for a {observation.distribution} one. Use method 'exact'."
             )
 
 
+def _effects(rates: np.ndarray) -> np.ndarray:
+    """The entries of (quantities, rows, columns) that are not 0."""
+    return np.array([(*at, rates[at]) for at in zip(*rates.nonzero(), strict=True)], EFFECT)
+
+
 @remembered
 def linearisation(population: Population, method: str) -> Linearisation:
-    full, structural = method == "fo", population.structural
+    structural = population.structural
+    on_mean = _effects((population.shifts * structural[:, None])[..., None])
+    curving = np.flatnonzero(structural & (method == "fo"))
+    residual = np.flatnonzero(~structural & population.shifts.any(1))
     sources = [dict(one.settings).get("autocorrelation", -1) for one in population.observed]
     return Linearisation(
         population.covariance,
         population.shifts,
-        population.spreads,
-        np.flatnonzero(full | ~structural),
-        np.flatnonzero(structural),
+        on_mean,
+        _effects(population.spreads),
+        np.append(curving, residual),
+        len(curving),
+        max([population.random, *(on_mean["row"] + 1).tolist()]),
         np.array(sources),
-        full,
     )
 
 

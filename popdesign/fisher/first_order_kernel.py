@@ -1,6 +1,7 @@
 """First-order information of one subject, for eight cases at a time.
 
-Each sample is divided by its residual SD, which keeps V = J Ω J' + R well scaled.
+Each sample is divided by its residual SD, which keeps V = J Ω J' + R well scaled. The mean and Ω
+act through the small matrix J' V^-1 J, so only what moves J or R needs the whole of its dV.
 """
 
 from typing import NamedTuple
@@ -20,6 +21,7 @@ from popdesign.runtime.packs import (
     any_lane,
     as_packs,
     exp,
+    fill,
     is_finite,
     log,
     splat,
@@ -27,17 +29,21 @@ from popdesign.runtime.packs import (
     where,
 )
 
+# A quantity moves an input (`row`), or an entry of Ω, at this rate.
+EFFECT = np.dtype([("quantity", "u8"), ("row", "u8"), ("column", "u8"), ("rate", "f8")])
+
 
 class Linearisation(NamedTuple):
-    """See `Population`. `moving` lists the quantities that change V; `located`, the mean."""
+    """See `Population`."""
 
     covariance: np.ndarray
     shifts: np.ndarray
-    spreads: np.ndarray
-    moving: np.ndarray
-    located: np.ndarray
+    on_mean: np.ndarray  # EFFECT, by quantity
+    on_covariance: np.ndarray  # the same
+    moving: np.ndarray  # the quantities that change J or R
+    curving: int  # how many of those, at the start, change J
+    structural: int  # how many inputs, at the start, the mean can depend on
     correlations: np.ndarray  # each observation's autocorrelation among the inputs, or -1
-    second_order: bool
 
 
 class _Work(NamedTuple):
@@ -45,23 +51,24 @@ class _Work(NamedTuple):
     shares: Packs  # sqrt(share)
     slopes: Packs  # (samples,), one after another
     solved: Packs
-    jacobian: Packs  # (random, samples)
+    jacobian: Packs  # (structural inputs, samples)
     solved_jacobian: Packs
+    learnt: Packs  # J' V^-1 J
     residual: Packs  # (samples, samples)
     inverse: Packs
     scratch: Packs
     changes: Packs  # (moving, samples, samples): V^-1 dV
-    means: Packs  # (located, samples)
 
 
 @allocating
 def _new_work(model: Linearisation, samples: int) -> _Work:
-    vectors = as_packs(np.empty((4 + len(model.located), samples, LANES)))
-    jacobians = as_packs(np.empty((2, len(model.covariance), samples, LANES)))
-    squares = as_packs(np.empty((4 + len(model.moving), samples, samples, LANES)))
+    vectors = as_packs(np.empty((4, samples, LANES)))
+    jacobians = as_packs(np.empty((2, model.structural, samples, LANES)))
+    learnt = as_packs(np.empty((model.structural, model.structural, LANES)))
+    squares = as_packs(np.empty((3 + max(len(model.moving), 1), samples, samples, LANES)))
     return _Work(
-        vectors[0], vectors[1], vectors[2], vectors[3], jacobians[0], jacobians[1],
-        squares[0], squares[1], squares[2], squares[3:], vectors[4:],
+        vectors[0], vectors[1], vectors[2], vectors[3], jacobians[0], jacobians[1], learnt,
+        squares[0], squares[1], squares[2], squares[3:],
     )  # fmt: skip
 
 
@@ -69,14 +76,12 @@ def _new_work(model: Linearisation, samples: int) -> _Work:
 def _along(solver: Solver, direction: np.ndarray, first: int, scales: Packs, slopes: Packs) -> None:
     """Each sample's derivative in a direction of the inputs, from the gradient at slot `first`."""
     table = rows(solver)
-    for j in range(len(table)):
-        slopes[j] = 0.0
+    fill(slopes, 0.0)
     for k in range(len(direction)):
         if direction[k] != 0:
             for j in range(len(table)):
-                slopes[j] += direction[k] * table[j, first + k]
-    for j in range(len(table)):
-        slopes[j] = where(scales[j] != 0.0, slopes[j] * scales[j], 0.0)
+                slope = direction[k] * table[j, np.uint64(first + k)] * scales[j]
+                slopes[j] += where(scales[j] != 0.0, slope, 0.0)
 
 
 @inlined
@@ -113,15 +118,21 @@ def _invert_covariance(model: Linearisation, work: _Work, covariance: Packs) -> 
     for i in range(size):
         for j in range(i + 1):
             covariance[i, j] = work.residual[i, j]
-    for q in range(len(jacobian)):
+    for q in range(len(model.covariance)):
+        fill(weighted, 0.0)
+        for r in range(len(model.covariance)):
+            if model.covariance[q, r] != 0:
+                for i in range(size):
+                    weighted[i] += model.covariance[q, r] * jacobian[r, i]
         for i in range(size):
-            weighted[i] = dot(model.covariance[q], jacobian[:, i])
-        for i in range(size):
+            factor = weighted[i]
             for j in range(i + 1):
-                covariance[i, j] += weighted[i] * jacobian[q, j]
+                covariance[i, j] += factor * jacobian[q, j]
     invert(covariance, work.inverse, work.scratch)
     for q in range(len(jacobian)):
         multiply(work.inverse, jacobian[q], work.solved_jacobian[q])
+        for r in range(q + 1):
+            work.learnt[q, r] = work.learnt[r, q] = dot(work.solved_jacobian[q], jacobian[r])
 
 
 @inlined
@@ -137,12 +148,12 @@ def _add_curvature(
     solver: Solver, model: Linearisation, work: _Work, a: int, change: Packs
 ) -> None:
     """The part of V^-1 dV that comes from the change of J."""
-    for q in range(len(work.jacobian)):
+    for q in range(len(model.covariance)):
         _along(
             solver, model.shifts[a], GRADIENTS + (2 + q) * solver.scores, work.scales, work.slopes
         )
         multiply(work.inverse, work.slopes, work.solved)
-        for r in range(len(work.jacobian)):
+        for r in range(len(model.covariance)):
             if model.covariance[q, r] != 0:
                 _add_product(change, work.solved, work.jacobian[r], model.covariance[q, r])
                 _add_product(change, work.solved_jacobian[r], work.slopes, model.covariance[q, r])
@@ -177,12 +188,40 @@ def _change(
             change[i, j] = 2.0 * work.inverse[i, j] * work.slopes[j]
     if correlated:
         _add_correlated(solver, model, work, a, change)
-    for q in range(len(work.jacobian)):
-        for r in range(len(work.jacobian)):
-            if model.spreads[a, q, r] != 0:
-                _add_product(
-                    change, work.solved_jacobian[q], work.jacobian[r], model.spreads[a, q, r]
-                )
+
+
+@inlined
+def _add_pairs(effects: np.ndarray, learnt: Packs, of_covariance: bool, terms: Packs) -> None:
+    """What the effects on the mean, or those on Ω, give among themselves."""
+    for i in range(len(effects)):
+        for j in range(len(effects)):
+            one, other = effects[i], effects[j]
+            a, b = one.quantity, other.quantity
+            if b > a:
+                break
+            term = one.rate * other.rate * learnt[one.row, other.row]
+            if of_covariance:
+                term *= 0.5 * learnt[one.column, other.column]
+            terms[a, b] = terms[b, a] = terms[a, b] + term
+
+
+@inlined
+def _add_with_covariance(
+    model: Linearisation, work: _Work, a: int, change: Packs, diagonal: bool, terms: Packs
+) -> None:
+    """If dV is `diagonal`, `slopes` holds half of it."""
+    lefts = work.solved_jacobian if diagonal else work.jacobian
+    for q in range(len(model.covariance)):
+        if diagonal:
+            for j in range(len(change)):
+                work.solved[j] = 2.0 * work.slopes[j] * work.solved_jacobian[q, j]
+        else:
+            multiply(change, work.solved_jacobian[q], work.solved)
+        for i in range(len(model.on_covariance)):
+            effect = model.on_covariance[i]
+            if effect.row == q:
+                b, term = effect.quantity, dot(lefts[effect.column], work.solved)
+                terms[a, b] = terms[b, a] = terms[a, b] + 0.5 * effect.rate * term
 
 
 @inlined
@@ -199,16 +238,15 @@ def _add_terms(
 ) -> None:
     _scale_samples(solver, work)
     correlated = _correlate(solver, model, work)
-    _invert_covariance(model, work, work.changes[0])
-    for i, a in enumerate(model.located):
-        _along(solver, model.shifts[a], GRADIENTS, work.scales, work.means[i])
-        multiply(work.inverse, work.means[i], work.solved)
-        for j, b in enumerate(model.located[: i + 1]):
-            means[a, b] = means[b, a] = means[a, b] + dot(work.solved, work.means[j])
+    _invert_covariance(model, work, work.changes[0])  # as scratch
+    _add_pairs(model.on_mean, work.learnt, False, means)
+    _add_pairs(model.on_covariance, work.learnt, True, spreads)
     for i, a in enumerate(model.moving):
         _change(solver, model, work, a, work.changes[i], correlated)
-        if model.second_order and i < len(model.located):
+        if i < model.curving:
             _add_curvature(solver, model, work, a, work.changes[i])
+        diagonal = i >= model.curving and not correlated
+        _add_with_covariance(model, work, a, work.changes[i], diagonal, spreads)
         for j, b in enumerate(model.moving[: i + 1]):
             spreads[a, b] = spreads[b, a] = spreads[a, b] + _half_trace(
                 work.changes[i], work.changes[j]

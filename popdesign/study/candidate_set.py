@@ -78,6 +78,13 @@ def listed(times: np.ndarray) -> list[float]:
     return np.sort(times[~np.isnan(times)]).tolist()
 
 
+def time_counts(times: np.ndarray) -> np.ndarray:
+    """How many times each padded row has."""
+    if np.isnan(times[:, -1]).any():
+        return (~np.isnan(times)).sum(1)
+    return np.full(len(times), times.shape[1])
+
+
 def name_column(names: Any) -> Any:
     """Names as an array of text that pandas and Arrow both take without a copy."""
     return pd.arrays.ArrowStringArray(pa.array(names, pa.large_string()))
