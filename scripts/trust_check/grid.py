@@ -1,147 +1,143 @@
-"""Exact information on a dense grid, sharing no code with the package's models or integration.
+"""The D-criterion of a generated study with up to three random effects, by dense grids.
 
-It covers generated studies in closed form, with normal or log-normal error on one observation and
-up to three random effects. The same fixed grid serves every subject.
+It shares no code with the package's models, densities or integration. Each simulated subject's
+posterior is summed by the trapezoid rule. The error joins the spread of independent replicates with
+the change that a finer grid, and more searches for modes, make on a share of the subjects.
 """
 
+import logging
+import math
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import numpy as np
-from scipy.stats import norm, qmc
+from scipy.stats import t as student
 
-from trust_check.studies import DOSE
+from popdesign import Study
+from trust_check.dense import sampling
+from trust_check.dense.arms import Arm, arms_of, typed_scale
+from trust_check.dense.enumeration import enumerable, enumerated_information
+from trust_check.dense.replicates import REPLICATES, Replicates
+from trust_check.dense.simulation import Cohort
 
-_REACH, _STEP = 5.5, 1e-5
-_MOST_NODES = 120_000
-_SPACING = 1.2  # posterior SDs
-_REPLICATES, _SUBJECTS, _SPREAD = 8, 2**13, 1.25
+MOST_RANDOM_EFFECTS = 3
+_PILOT, _LAST_LEVEL = 512, 6
+_SINGULAR = 1e-13  # of the complete information
+_ROUNDING = 1e-6  # allows for central differences, and for the prior beyond the grid
+_T = student.ppf(0.975, REPLICATES - 1)
+_log = logging.getLogger(__name__)
 
 
-def _two_compartments(p, t):
-    k10, k12, k21 = p["CL"] / p["V"], p["Q"] / p["V"], p["Q"] / p["V2"]
-    total = k10 + k12 + k21
-    fast = (total + np.sqrt(total**2 - 4 * k10 * k21)) / 2
-    rates = [fast, k10 * k21 / fast, p["ka"]]
-    terms = (
-        (k21 - rates[i])
-        * np.exp(-rates[i] * t)
-        / (rates[i - 1] - rates[i])
-        / (rates[i - 2] - rates[i])
-        for i in range(3)
+class Estimate(NamedTuple):
+    """A D-criterion, and the relative 95% errors from the subjects and from the grid."""
+
+    criterion: float
+    outer: float
+    inner: float
+
+    @property
+    def error(self) -> float:
+        return math.hypot(self.outer, self.inner, _ROUNDING)
+
+
+def grid_criterion(
+    study: Study, relative_error_wanted: float = 1e-3, seconds: float = 90, fewest: int = 2**14
+) -> tuple[float, float] | None:
+    """The D-criterion and its relative 95% half-width; None with over three random effects.
+
+    It stops at the error wanted once `fewest` subjects are done, or before `seconds` of processor
+    time. A singular design gives (0, 0).
+    """
+    if len(study.random_effects) > MOST_RANDOM_EFFECTS:
+        return None
+    arms, generator = arms_of(study), np.random.default_rng(0)
+    pilots = [sampling.drawn(arm, sampling.subject_stream(arm, generator), _PILOT) for arm in arms]
+    basis = _whitening(arms, pilots)
+    if basis is None:
+        return 0.0, 0.0
+    if all(map(enumerable, arms)):
+        found = _enumerated(arms, basis)
+    else:
+        rounds = _simulated(arms, pilots, basis, relative_error_wanted, seconds, fewest)
+        found = min(rounds, key=lambda estimate: estimate.error)
+    if not found.criterion:
+        return 0.0, 0.0
+    return float(found.criterion / _criterion(basis.T @ basis) * typed_scale(arms[0])), found.error
+
+
+def _whitening(arms: list[Arm], pilots: list[Cohort]) -> np.ndarray | None:
+    """A basis in which a subject's complete information is about the identity, if it has any."""
+    complete = sum(
+        np.average(sampling.complete_information(arm, pilot), 0, sampling.importance(pilot))
+        for arm, pilot in zip(arms, pilots, strict=True)
     )
-    return DOSE / p["V"] * p["ka"] * sum(terms)
+    sizes, directions = np.linalg.eigh(complete / len(arms))
+    return directions / np.sqrt(sizes) if sizes[0] > _SINGULAR * sizes[-1] else None
 
 
-def _oral(p, t):
-    k = p["CL"] / p["V"]
-    return DOSE / p["V"] * p["ka"] / (p["ka"] - k) * (np.exp(-k * t) - np.exp(-p["ka"] * t))
+def _criterion(matrix: np.ndarray) -> float:
+    return math.exp(np.linalg.slogdet(matrix)[1] / len(matrix))
 
 
-CURVES = {
-    "decay": lambda p, t: p["start"] * np.exp(-p["k"] * t),
-    "emax": lambda p, t: p["e0"] + p["emax"] * t / (p["et50"] + t),
-    "sigmoid": lambda p, t: p["e0"] + p["emax"] / (1 + (p["et50"] / t) ** p["n"]),
-    "bolus": lambda p, t: DOSE / p["V"] * np.exp(-p["CL"] / p["V"] * t),
-    "oral": _oral,
-    "two compartments": _two_compartments,
-}
+def _singular(arms: list[Arm], matrix: np.ndarray) -> bool:
+    return abs(np.linalg.eigvalsh(matrix)).min() < _SINGULAR * sum(arm.subjects for arm in arms)
 
 
-class _Arm:
-    def __init__(self, study, times):
-        self.study, self.times = study, np.array(times)
-        self.values = {quantity.name: quantity.value for quantity in study.quantities}
-        self.random = study.random_effects
-        self.sds = np.sqrt(study.omega.diagonal())
-
-    def moments(self, x, values=None):
-        """The mean and variance of each sample, for standardised random effects (nodes, random)."""
-        p = dict(values or self.values)
-        for name, effect in zip(self.random, (x * self.sds).T, strict=True):
-            p[name] = p[name] * np.exp(effect)[:, None]
-        level = CURVES[self.study.title.split(",")[0]](p, self.times) + 1e-100
-        if self.study.observations["y"].distribution == "lognormal":
-            level = np.log(level)
-        additive, proportional = p.get("additive_sd(y)", 0), p.get("proportional_sd(y)", 0)
-        return level, additive**2 + (proportional * level) ** 2
-
-    def coefficients(self, x, values=None):
-        """The log-likelihood at each node is these times (y², y, 1)."""
-        mean, variance = self.moments(x, values)
-        constant = -0.5 * (mean**2 / variance + np.log(variance)).sum(1, keepdims=True)
-        return np.hstack([-0.5 / variance, mean / variance, constant])
-
-    def grid(self):
-        """Spaced by the narrowest posteriors; None if that takes too many nodes."""
-        probes = 1.5 * norm.ppf(qmc.Sobol(len(self.random), seed=0).random(256))
-        mean, variance = self.moments(probes)
-        axes = []
-        for move in _STEP * np.eye(len(self.random)):
-            slopes = (self.moments(probes + move)[0] - mean) / _STEP
-            curvature = np.quantile((slopes**2 / variance).sum(1), 0.98)
-            spacing = min(_SPACING / np.sqrt(1 + 1.5 * curvature), 0.4)
-            axes.append(np.arange(-_REACH, _REACH, spacing))
-        if np.prod([len(axis) for axis in axes]) > 2 * _MOST_NODES:
-            return None
-        x = np.stack(np.meshgrid(*axes), -1).reshape(-1, len(axes))
-        return x[(x**2).sum(1) < _REACH**2]
-
-    def score_tables(self, x):
-        """For each quantity: a column of node scores, or coefficients like the likelihood's."""
-        for name, value in self.values.items():
-            owner = name.removeprefix("variance(").removesuffix(")")
-            if owner in self.random:
-                z, sd = x[:, [self.random.index(owner)]], self.sds[self.random.index(owner)]
-                yield z / (sd * value) if owner == name else (z**2 - 1) / (2 * value)
-            else:
-                up, down = (self.values | {name: value * (1 + s)} for s in (_STEP, -_STEP))
-                yield (self.coefficients(x, up) - self.coefficients(x, down)) / (2 * _STEP * value)
-
-    def information(self, x, seed):
-        random, tables = len(self.random), list(self.score_tables(x))
-        draws = norm.ppf(qmc.Sobol(random + len(self.times), seed=seed).random(_SUBJECTS))
-        effects = _SPREAD * draws[:, :random]
-        weights = _SPREAD**random * np.exp(0.5 * (draws[:, :random] ** 2 - effects**2).sum(1))
-        weights *= (effects**2).sum(1) < (_REACH - 0.3) ** 2
-        mean, variance = self.moments(effects)
-        y = mean + np.sqrt(variance) * draws[:, random:]
-        features = np.hstack([y**2, y, np.ones((len(y), 1))])
-        joint, stacked = self.coefficients(x), np.hstack(tables)
-        joint[:, -1] -= 0.5 * (x**2).sum(1)
-        averages = []
-        for part in np.array_split(features, 64):
-            posterior = part @ joint.T
-            posterior -= posterior.max(1, keepdims=True)
-            np.exp(np.maximum(posterior, -60, out=posterior), out=posterior)
-            averages.append(posterior @ stacked / posterior.sum(1, keepdims=True))
-        columns = np.split(np.vstack(averages), np.cumsum([t.shape[1] for t in tables])[:-1], 1)
-        scores = np.column_stack([(c * features[:, -c.shape[1] :]).sum(1) for c in columns])
-        return (scores.T * weights) @ scores / len(scores)
+def _enumerated(arms: list[Arm], basis: np.ndarray) -> Estimate:
+    coarse, fine = (
+        basis.T @ sum(arm.subjects * enumerated_information(arm, spacing) for arm in arms) @ basis
+        for spacing in np.array([0.1, 0.07]) * len(arms[0].random)
+    )
+    if _singular(arms, fine):
+        return Estimate(0, 0, 0)
+    return Estimate(_criterion(fine), 0, abs(_criterion(coarse) / _criterion(fine) - 1))
 
 
-def grid_criterion(study):
-    """The D-criterion and its relative 95% half-width, or None for a study out of reach."""
-    structure, kind = study.title.split(", ")[:2]
-    plain = kind in ("additive", "proportional", "combined", "lognormal")
-    if (
-        not plain
-        or structure not in CURVES
-        or len(study.observations) > 1
-        or len(study.random_effects) > 3
-    ):
-        return None
-    arms = [(arm.subjects, _Arm(study, arm.times)) for arm in study.design().arms]
-    grids = [arm.grid() for _, arm in arms]
-    if any(x is None for x in grids):
-        return None
-    replicates = np.array(
-        [
-            sum(
-                n * arm.information(x, 100 * r + i)
-                for i, ((n, arm), x) in enumerate(zip(arms, grids, strict=True))
-            )
-            for r in range(_REPLICATES)
+def _simulated(
+    arms: list[Arm],
+    pilots: list[Cohort],
+    basis: np.ndarray,
+    wanted: float,
+    seconds: float,
+    fewest: int,
+) -> Iterator[Estimate]:
+    """The last estimate at each fineness. Subjects double until the grid is the larger error."""
+    deadline, generator = time.process_time() + seconds, np.random.default_rng(1)
+    for level in range(_LAST_LEVEL + 1):
+        parts = [
+            Replicates(arm, pilot, basis, level, generator)
+            for arm, pilot in zip(arms, pilots, strict=True)
         ]
-    )
+        subjects, start, earlier = 128 if len(arms) < 3 else 32, time.process_time(), 0.0
+        while True:
+            found = _pooled(parts, subjects)
+            # A sudden fall in the error is more likely luck, and must not end the run.
+            found, earlier = found._replace(outer=max(found.outer, earlier / 2)), found.outer
+            spent, left = time.process_time() - start, deadline - time.process_time()
+            _log.info("level %d, %d subjects, %.1f s: %s", level, subjects, spent, found)
+            enough = found.error <= wanted and subjects * REPLICATES * len(arms) >= fewest
+            if enough or spent > left or not found.criterion:
+                yield found
+                return
+            coarse = found.inner >= found.outer and found.inner > wanted / 2
+            if coarse and level < _LAST_LEVEL and 4 * spent < left:
+                yield found
+                break
+            subjects *= 2
+
+
+def _pooled(parts: list[Replicates], subjects: int) -> Estimate:
+    for part in parts:
+        part.extend(subjects)
+    replicates, changes = np.sum([part.matrices() for part in parts], axis=0)
     matrix = replicates.mean(0)
-    changes = np.trace(np.linalg.solve(matrix, replicates), axis1=1, axis2=2) / len(matrix)
-    criterion = np.exp(np.linalg.slogdet(matrix)[1] / len(matrix))
-    return criterion, 2.365 * changes.std(ddof=1) / np.sqrt(_REPLICATES)
+    if _singular([part.arm for part in parts], matrix):
+        return Estimate(0, 0, 0)
+    outer, inner = np.einsum("ab,krab->kr", np.linalg.inv(matrix), [replicates, changes])
+    spread = _T / math.sqrt(REPLICATES) / len(matrix)
+    return Estimate(
+        _criterion(matrix),
+        spread * outer.std(ddof=1) if np.linalg.eigvalsh(matrix)[0] > 0 else math.inf,
+        abs(inner.mean()) / len(matrix) + spread * inner.std(ddof=1),
+    )
