@@ -102,7 +102,7 @@ def _simulated(
     seconds: float,
     fewest: int,
 ) -> Iterator[Estimate]:
-    """The last estimate at each fineness. Subjects double until the grid is the larger error."""
+    """The last estimate at each fineness. Subjects double until the grid holds the error up."""
     deadline, generator = time.process_time() + seconds, np.random.default_rng(1)
     for level in range(_LAST_LEVEL + 1):
         parts = [
@@ -120,7 +120,7 @@ def _simulated(
             if enough or spent > left or not found.criterion:
                 yield found
                 return
-            coarse = found.inner >= found.outer and found.inner > wanted / 2
+            coarse = found.inner >= max(0.7 * found.outer, wanted / 2)
             if coarse and level < _LAST_LEVEL and 4 * spent < left:
                 yield found
                 break

@@ -11,6 +11,7 @@ from trust_check.dense.modes import climbed
 
 TILE, CAPACITY = 64, 2**20
 _CLIFF = 10.0  # between neighbours, a normal posterior's log falls by less
+_STRETCH_BITS = 4  # a ridge that turns back meets the same line in another stretch
 
 Index = tuple[int, int, int]  # with fewer random effects, the last are 0
 
@@ -45,8 +46,8 @@ def _nearest(lattice: Lattice, x: np.ndarray) -> Index:
 
 @jit
 def _key(node: Index, axes: int) -> int:
-    """Names the node, or with fewer axes the line or plane that it lies in."""
-    second, third = node[1] * (axes > 1), node[2] * (axes > 2)
+    """Names the node, or with fewer axes its stretch of the line or plane that it lies in."""
+    second, third = node[1] >> _STRETCH_BITS * (axes < 2), node[2] >> _STRETCH_BITS * (axes < 3)
     return 3 * (node[0] + 700_087 * second + 490_121_807_681 * third) + axes
 
 
@@ -56,8 +57,8 @@ def flooded(
 ) -> tuple[list[Index], list[float]]:
     """The nodes above the floor that are joined to the seeds, and their log posteriors.
 
-    A thin ridge that bends leaves its neighbours behind. So a line or plane of the lattice that
-    was only met over a cliff is searched for the ridge, and flooded from there.
+    A thin ridge that bends leaves its neighbours behind. So a stretch of the lattice that was only
+    met over a cliff is searched for the ridge, and flooded from there.
     """
     random = len(lattice.origin)
     first = _nearest(lattice, seeds[0])

@@ -9,12 +9,12 @@ from trust_check.dense.arms import Arm, Subject
 from trust_check.dense.complete import coefficient_slopes, parameters
 from trust_check.dense.curves import log_levels
 from trust_check.dense.elementary import combined, jit
-from trust_check.dense.flooding import CAPACITY, TILE, Lattice, flooded, positions
+from trust_check.dense.flooding import CAPACITY, TILE, Index, Lattice, flooded, positions
 from trust_check.dense.modes import mirrored, modes
 from trust_check.dense.simulation import Cohort, member
 from trust_check.dense.trapezoid import Fineness, add_moments, rough_axes
 
-_REFINEMENT, _MOST_REFINEMENTS = 0.75, 24
+_REFINEMENT, _MOST_REFINEMENTS = 0.65, 16
 _SCATTER = 1.5  # of the starts, in prior SDs
 
 
@@ -23,7 +23,8 @@ def own_moments(
 ) -> np.ndarray:
     """For each subject, the sums of `add_moments`."""
     count, random = cohort.x.shape
-    starts = [cohort.x, *_SCATTER * generator.normal(size=(fineness.searches, count, random))]
+    scattered = _SCATTER * generator.normal(size=(fineness.searches * random, count, random))
+    starts = [cohort.x, *scattered]
     if arm.curve in (arms.ORAL, arms.TWO_COMPARTMENTS):
         starts.append(mirrored(arm, cohort.x))
     size = 1 + 2 * random + len(arm.fixed)
@@ -68,12 +69,36 @@ def _nodes(
             weights[i] = math.exp(heights[i] - best)
             by_parity[(first & 1) + 2 * (second & 1) + 4 * (third & 1)] += weights[i]
         x = positions(lattice, nodes)
-        rough = rough_axes(by_parity, fineness.roughness) if nodes else 2**random - 1
+        rough = 2**random - 1
+        if nodes:
+            rough = rough_axes(by_parity, fineness.roughness)
+            rough |= _abrupt_axes(nodes, weights, random, math.exp(-fineness.depth / 2))
         if not rough or len(nodes) > CAPACITY // 8:
             break
         for axis in range(random):
             _shrink(steps[axis], _REFINEMENT if rough >> axis & 1 else 1.0)
     return x, weights
+
+
+@jit
+def _abrupt_axes(nodes: list[Index], weights: np.ndarray, random: int, share: float) -> int:
+    """The axes, as bits, along which over `share` of the weight lies next to an empty slice.
+
+    A thin ridge ends so where it turns back between two slices.
+    """
+    abrupt = 0
+    for axis in range(random):
+        low = high = nodes[0][axis]
+        for node in nodes:
+            low, high = min(low, node[axis]), max(high, node[axis])
+        slices = np.zeros(high - low + 3)
+        for i, node in enumerate(nodes):
+            slices[1 + node[axis] - low] += weights[i]
+        limit = share * slices.sum()
+        for i in range(1, len(slices) - 1):
+            if slices[i] > limit and min(slices[i - 1], slices[i + 1]) == 0:
+                abrupt |= 1 << axis
+    return abrupt
 
 
 @jit

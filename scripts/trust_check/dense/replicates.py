@@ -1,6 +1,7 @@
 """One arm's information from independent replicates, corrected by regression on the controls."""
 
 import numpy as np
+from scipy.stats import qmc
 
 from trust_check.dense.arms import Arm
 from trust_check.dense.sampling import Integrator, drawn, some, subject_stream, summands
@@ -39,7 +40,7 @@ class Replicates:
         self.blocks = [blocks.reshape(REPLICATES, subjects // block, -1, blocks.shape[2]).mean(2)]
         self.subjects, self.block = subjects, block
 
-    def _chunk(self, stream: object, count: int) -> np.ndarray:
+    def _chunk(self, stream: qmc.Sobol, count: int) -> np.ndarray:
         cohort = drawn(self.arm, stream, count)
         rows = self._rows(self.usual, cohort)
         checked = max(count // _CHECKED_SHARE, _FEWEST_CHECKED)

@@ -1,25 +1,29 @@
 """Scrambled Sobol subjects of one arm, each reduced to s s′ and to controls whose mean is zero."""
 
 import numpy as np
+from scipy.fft import idct
 from scipy.special import ndtri
 from scipy.stats import qmc
 
 from trust_check.dense import shared_grid
 from trust_check.dense.arms import Arm
 from trust_check.dense.own_lattice import own_moments
-from trust_check.dense.simulation import Cohort, simulated, uniforms_needed
+from trust_check.dense.simulation import Cohort, normals_needed, simulated
 from trust_check.dense.trapezoid import Fineness
 
 _SPREAD = 1.3  # of the random effects as drawn, so that rare subjects turn up
 
 
 def subject_stream(arm: Arm, generator: np.random.Generator) -> qmc.Sobol:
-    return qmc.Sobol(len(arm.random) + uniforms_needed(arm), seed=generator)
+    return qmc.Sobol(len(arm.random) + normals_needed(arm), seed=generator)
 
 
 def drawn(arm: Arm, stream: qmc.Sobol, count: int) -> Cohort:
-    uniforms, random = stream.random(count) + 2.0**-31, len(arm.random)  # never exactly 0
-    return simulated(arm, _SPREAD * ndtri(uniforms[:, :random]), uniforms[:, random:])
+    """Sobol's first coordinates are its best, so they make the residuals' smoothest patterns."""
+    normals = ndtri(stream.random(count) + 2.0**-31)  # never of exactly 0
+    x, residual, event = np.split(normals, [len(arm.random), stream.d - bool(arm.hazard_row)], 1)
+    curves = idct(residual.reshape(count, len(arm.times), -1), axis=1, norm="ortho")
+    return simulated(arm, _SPREAD * x, np.hstack([curves.mT.reshape(count, -1), event]).copy())
 
 
 def some(cohort: Cohort, chosen: np.ndarray | slice) -> Cohort:

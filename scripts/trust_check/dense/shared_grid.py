@@ -18,6 +18,7 @@ _MOST_ON_THE_RIM = 1e-3  # of a posterior; about four subjects in a million coul
 _MOST_NODES = (4_000, 20_000, 70_000)  # beyond these, a lattice for each subject is quicker
 _MOST_NUMBERS = 2 * 10**7
 _WIDEST, _BATCH = 0.7, 32
+_DEEPER = 5.0  # wide posteriors go with weak directions, where cutting the tails shows
 
 
 class Grid(NamedTuple):
@@ -76,6 +77,7 @@ def shared_moments(grid: Grid, features: np.ndarray, fineness: Fineness) -> np.n
     """For each subject, the sums of `add_moments`; zero where the grid proves unfit for it."""
     size = 1 + 2 * grid.x.shape[1] + grid.slopes.shape[1]
     out = np.zeros((len(features), size, size))
+    fineness = fineness._replace(depth=fineness.depth + _DEEPER)
     for first in range(0, len(out), _BATCH):
         batch = slice(first, first + _BATCH)
         heights = features[batch] @ grid.coefficients

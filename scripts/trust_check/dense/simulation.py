@@ -1,10 +1,10 @@
-"""Subjects simulated from their random effects and one uniform number for each sample."""
+"""Subjects simulated from their random effects and one standard normal number for each sample."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr
 
 from trust_check.dense import arms
 from trust_check.dense.arms import HAZARD_NODES, Arm, Subject
@@ -26,15 +26,15 @@ class Cohort(NamedTuple):
     times: np.ndarray
     units: np.ndarray
     features: np.ndarray
-    score: np.ndarray  # given x: of the logs of the random slots, then of the fixed ones
-    information: np.ndarray  # likewise
+    information: np.ndarray  # given x: on the logs of the random slots, then of the fixed ones
 
 
-def uniforms_needed(arm: Arm) -> int:
+def normals_needed(arm: Arm) -> int:
+    """Those of `y` come first, then any of the effect or the event."""
     return len(arm.times) * (2 if arm.effect_row else 1) + bool(arm.hazard_row)
 
 
-def simulated(arm: Arm, x: np.ndarray, uniforms: np.ndarray) -> Cohort:
+def simulated(arm: Arm, x: np.ndarray, normals: np.ndarray) -> Cohort:
     count, samples, slots = len(x), len(arm.times), np.concatenate([arm.random, arm.fixed])
     times = np.append(arm.times, np.ones(HAZARD_NODES + 1 if arm.hazard_row else 0))
     cohort = Cohort(
@@ -42,10 +42,9 @@ def simulated(arm: Arm, x: np.ndarray, uniforms: np.ndarray) -> Cohort:
         np.tile(times, (count, 1)),
         np.zeros((count, samples)),
         np.zeros((count, arm.rows)),
-        np.zeros((count, len(slots))),
         np.zeros((count, len(slots), len(slots))),
     )
-    _fill(arm, slots, np.ascontiguousarray(uniforms), ndtri(uniforms), cohort)
+    _fill(arm, slots, ndtr(normals), normals, cohort)
     return cohort
 
 
@@ -61,12 +60,11 @@ def _fill(
     for index in range(len(uniforms)):
         subject, p = member(cohort, index), parameters(arm, cohort.x[index : index + 1])
         means = _draw(arm, subject, p, uniforms[index], normals[index])
-        score, information = score_and_information(arm, subject, cohort.x[index], slots)
+        information = score_and_information(arm, subject, cohort.x[index], slots)[1]
         if arm.kind == arms.NEGATIVE_BINOMIAL:  # the dispersion has the last slot
             for j in range(len(arm.times)):
                 information[-1, -1] += _dispersion_information(means[1 + j], p[arms.DISPERSION, 0])
         for a in range(len(slots)):
-            cohort.score[index, a] = score[a]
             for b in range(len(slots)):
                 cohort.information[index, a, b] = information[a, b]
 

@@ -12,13 +12,13 @@ class Fineness(NamedTuple):
     spacing: float  # in posterior SDs
     depth: float  # nodes whose log weight is further below the best are left out
     roughness: float  # the largest alternating sum of the weights that is accepted
-    searches: int  # for other modes, from scattered starts
+    searches: int  # for other modes, from scattered starts, for each random effect
 
 
 def fineness(level: int) -> Fineness:
     spacing, depth = 1.2 * 0.85**level, 16.0 + 2 * level
     of_a_normal = 2 * math.exp(-0.5 * (math.pi / spacing) ** 2)
-    return Fineness(spacing, depth, 1.5 * of_a_normal + 100 * math.exp(-depth), 1 + 2 * level)
+    return Fineness(spacing, depth, 1.5 * of_a_normal + 100 * math.exp(-depth), 1 + level)
 
 
 @jit
