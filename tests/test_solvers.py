@@ -138,6 +138,47 @@ def test_a_state_that_leaves_zero_downwards():
     check(course_of(model, {"ktr": 1.2, "k": 0.2}, TIMES[1:]), "stepper")
 
 
+DRIVEN = """
+d/dt(y) = kout * (10 * (1 + 3 / (1 + (c50 / x1)^2)) - y); y(0) = 10
+d/dt(x0) = -ka * x0; lag(x0) = delay
+d/dt(x1) = made + ka * x0 - (k + q) * x1 + back * x2; d/dt(x2) = q * x1 - back * x2
+"""
+DRIVING = {"ka": 1.5, "delay": 0.1, "k": 0.3, "q": 0.6, "back": 0.2, "made": 0.5, "kout": 0.05}
+
+
+@pytest.mark.parametrize(
+    ("changes", "times", "dose"),
+    [
+        ({}, TIMES, {}),
+        ({}, [100], {"duration": 2, "every": 12, "count": 8}),
+        ({}, [0, 5], {"every": 24, "steady_state": True}),
+        ({"ka": 0.3, "q": 1e-12, "made": 1e-9}, TIMES, {}),  # equal rates, so no closed form
+        ({"ka": 90, "k": 40, "made": 1e-9, "c50": 3}, [40], {}),  # one brief peak
+        ({"kout": 1.4}, [900], {}),  # stiff once the drug has settled
+    ],
+)
+def test_a_linear_part_that_drives_the_rest(changes, times, dose):
+    course = course_of(DRIVEN, DRIVING | {"c50": 20} | changes, times, dose)
+    inputs = course.trial.population.inputs
+    assert course.solver(course.trial.moments)["driven_program"]
+    np.testing.assert_allclose(typical(course), by_scipy(course, inputs, past=20), 1e-5)
+    assert max(derivative_errors(course, inputs, step=2e-4)) < 2e-5
+
+
+def test_driven_steps_agree_with_whole_ones_and_ignore_other_lanes(monkeypatch):
+    course = course_of(DRIVEN, DRIVING | {"c50": 20}, dose={"every": 12, "count": 5})
+    inputs = random_inputs(course, 64, spread=3)
+    driven, shuffled = predicted(course, inputs), predicted(course, np.roll(inputs, 3, 0))
+    np.testing.assert_array_equal(np.roll(driven.gradient, 3, 0), shuffled.gradient)
+    header = course.trial.moments._header.copy()
+    header["driven_program"] = 0
+    monkeypatch.setattr(course.trial.moments, "_header", header)
+    whole = predicted(course, inputs)
+    assert (driven.mean != whole.mean).any()
+    np.testing.assert_allclose(driven.mean, whole.mean, rtol=1e-5)
+    np.testing.assert_allclose(driven.gradient, whole.gradient, rtol=1e-4, atol=1e-4)
+
+
 @pytest.mark.parametrize(("arm", "kon"), [(0, 50), (3, 50), (0, 1e5)])
 def test_stiff_binding(example, arm, kon):
     study = example("tmdd").with_values({"kon": kon})

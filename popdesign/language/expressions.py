@@ -11,7 +11,8 @@ from popdesign.runtime import limits
 from popdesign.runtime.errors import StudyError, suggestion
 
 IDENTIFIER = r"[^\W\d]\w*"
-COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+ORDERINGS = ("<", "<=", ">", ">=")
+COMPARISONS = (*ORDERINGS, "==", "!=")
 ARGUMENT_COUNTS = {
     **dict.fromkeys(("exp", "log", "log10", "sqrt", "abs", "floor", "expit", "logit"), 1),
     "min": 2,

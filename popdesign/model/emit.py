@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba.core import types
 from numba.extending import intrinsic
 
-from popdesign.model.listing import Instruction
+from popdesign.model.layout import Instruction
 from popdesign.runtime.jit import call_address, kernel
 from popdesign.runtime.vector_math import OPERATIONS, PACK, Vector
 

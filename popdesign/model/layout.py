@@ -14,6 +14,15 @@ from popdesign.study.times import TIME_TOLERANCE
 ACTIVE, NOW, SWITCHED, SHIFT, AMOUNT, DURATION, STEP, STIFF, FAILED_AT, FAILURE = range(10)
 CONTROL_SLOTS = 10
 
+# The stepper's vectors in the group "work", each as long as the states. A value between its dip and
+# zero is lifted to zero: one vector of dips is for inner stages, the next for the last.
+START, ERROR, FLOORS, DIPS, STAGES = 0, 1, 2, 3, 5
+
+# Slots after each stage's slopes: the share of the interval at which it lies, and whether the
+# leading part's closed form is to be used. The forcing by that part follows.
+SHARE, EXACT = range(2)
+STAGE_SLOTS = 2
+
 # Slots at the start of every row. Programs keep what they like after them.
 TIME, OBSERVED, PRESENT, UNIFORM = range(4)
 ROW_SLOTS = 4
@@ -45,61 +54,37 @@ ROW = np.dtype(
 ROUTE = np.dtype([(name, "i8") for name in ("program", "first", "count", "lagged", "infused")])
 SAME_TIME, LEAST_TIME = TIME_TOLERANCE, 1e-200
 
-_PROGRAMS = ("setup", "initial", "switches", "closed_form", "slopes", "factor", "solve")
+_PROGRAMS = (
+    *("setup", "initial", "switches", "closed_form", "slopes", "factor", "solve"),
+    *("drivable", "amplitudes", "forcing", "driven", "leading"),
+)
 _ROUTINES = ("run", "stepper", "repeater", "run_once")
 GROUPS = (
-    *("input", "covariate", "state", "slope", "elapsed", "delay", "span", "increment"),
-    *("crossing", "total", "memory", "hoisted", "factored"),
+    *("input", "covariate", "state", "origin", "elapsed", "delay", "span", "increment"),
+    *("slope", "crossing", "total", "memory", "hoisted", "factored", "amplitude", "centre"),
     *("now", "peak", "before", "change", "ratio", "sum", "work", "pending", "segments", "rows"),
 )
 _COUNTS = (
-    *(
-        "inputs",
-        "scores",
-        "covariates",
-        "states",
-        "settling",
-        "dynamic",
-        "clocked",
-        "timeless_doses",
-        "time_parts",
-        "crossings",
-        "periodic",
-        "watched_count",
-        "value_count",
-        "differenced",
-        "gradient_slot",
-    ),
-    *("totals", "cleared", "row_size", "pending_size", "observations", "taylor_terms", "linear"),
+    *("inputs", "scores", "covariates", "observations", "totals", "cleared", "row_size"),
+    *("states", "leading", "settling", "dynamic", "clocked"),  # with their derivatives
+    *("value_count", "leading_values", "watched_count", "stage_size", "taylor_terms", "linear"),
+    *("time_parts", "pending_size", "timeless_doses", "crossings", "periodic"),
+    *("differenced", "gradient_slot"),
 )
 _TABLES = (
-    "routes",
-    "readouts",
-    "values",
-    "value_of",
-    "watched",
-    "column_starts",
-    "column_rows",
-    "in_cycle",
+    *("routes", "readouts", "values", "value_of", "watched"),
+    *("column_starts", "column_rows", "in_cycle"),
 )
-_BINDING = (
-    "frame",
-    "events",
-    "event_count",
-    "samples",
-    "row_count",
-    "segment_count",
-    "readout",
-    "event",
-    "covariance",
-)
+_BINDING = ("frame", "events", "event_count", "samples", "row_count", "segment_count", "covariance")
+_PROGRESS = ("readout", "event", "pending_count", "timeless", "driven")
 SOLVER = np.dtype(
     [(f"{name}_program", "i8") for name in _PROGRAMS]
     + [(f"{name}_at", "i8") for name in GROUPS]
-    + [(name, "i8") for name in (*_ROUTINES, *_COUNTS, *_TABLES, *_BINDING)]
-    + [("pending_count", "i8"), ("timeless", "i8"), ("tolerance", "f8"), ("longest_step", "f8")]
+    + [(name, "i8") for name in (*_ROUTINES, *_COUNTS, *_TABLES, *_BINDING, *_PROGRESS)]
+    + [("tolerance", "f8"), ("longest_step", "f8")]
 )
 Solver = Any  # a record of dtype SOLVER
+Instruction = tuple[Any, ...]  # an operation and the numbers of earlier instructions, or a slot
 
 
 class Record(NamedTuple):

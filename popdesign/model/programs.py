@@ -16,7 +16,7 @@ def masked(program: Program, lanes: Node) -> Program:
     return {symbol: where(lanes, value, load(symbol)) for symbol, value in program.items()}
 
 
-def _state_jets(system: System, values: list[Node], group: str = "state") -> Program:
+def state_jets(system: System, values: list[Node], group: str = "state") -> Program:
     jets = map(system.calculus.jet, system.states.values(), values)
     return {symbol._replace(group=group): node for jet in jets for symbol, node in jet.items()}
 
@@ -37,16 +37,20 @@ def dosing(system: System, delivery: Delivery) -> Program:
     )
 
 
+def is_compact(system: System, closed_form: list[Node]) -> bool:
+    parts = sum(len(system.calculus.components(node.varies)) for node in in_order(closed_form))
+    return parts <= _LARGEST_CLOSED_FORM
+
+
 def _closed_form(system: System, matrix: Matrix) -> Program:
     """Advances the lanes that it can solve accurately, and leaves the others active."""
     solution, active = ModalSolution(matrix), control(ACTIVE)
     advanced = solution.advanced(list(system.states.values()), system.elapsed)
-    parts = sum(len(system.calculus.components(node.varies)) for node in in_order(advanced))
-    if parts > _LARGEST_CLOSED_FORM:
+    if not is_compact(system, advanced):
         return {}
     accurate = solution.is_accurate(system.elapsed, system.calculus.order)
     left = active & ~accurate
-    moved = masked(_state_jets(system, advanced[: system.dynamic]), active & accurate)
+    moved = masked(state_jets(system, advanced[: system.dynamic]), active & accurate)
     return moved | {active.payload: left, FLAG: left}
 
 
@@ -84,7 +88,7 @@ def _implicit_solve(system: System, matrix: Matrix) -> Program:
     lu = _factored(
         [[control(SHIFT) * (ONE if i == j else ZERO) - jacobian[i][j] for j in size] for i in size]
     )
-    symbols = _state_jets(system, [ZERO for _ in size], "slope")
+    symbols = state_jets(system, [ZERO for _ in size], "slope")
     solution: dict[Wrt, list[Node]] = {}
     for wrt in sorted(dict.fromkeys(symbol.wrt for symbol in symbols), key=len):
         right = [
@@ -105,10 +109,10 @@ def dynamics(system: System) -> dict[str, Program]:
     """Slopes are by the share of the elapsed time, whose own derivatives then come along."""
     matrix = system.matrix()
     programs = {
-        "initial": _state_jets(system, system.initial),
-        "slopes": _state_jets(system, [system.elapsed * rate for rate in system.rates], "slope"),
+        "initial": state_jets(system, system.initial),
+        "slopes": state_jets(system, [system.elapsed * rate for rate in system.rates], "slope"),
     }
-    for i, crossing in enumerate(system.crossings):
+    for i, crossing in enumerate(system.switches.crossings):
         programs.setdefault("switches", {}).update(_time_jet(system, crossing, "crossing", i))
     if not system.linear:
         programs["solve"] = _implicit_solve(system, matrix)

@@ -1,10 +1,10 @@
 """A model as a system of graph nodes: which states matter, and what each depends on."""
 
-import math
 from collections.abc import Iterable
 from functools import reduce
 from typing import NamedTuple
 
+from popdesign.language.expressions import ORDERINGS
 from popdesign.language.parser import parse_expression, parse_model
 from popdesign.model import layout
 from popdesign.model.derivatives import INPUT, Calculus
@@ -14,7 +14,6 @@ from popdesign.model.graph import (
     ZERO,
     Node,
     Symbol,
-    apply,
     exp,
     in_order,
     is_affine,
@@ -22,17 +21,16 @@ from popdesign.model.graph import (
     maximum,
     rewritten,
     substituted,
-    total,
     where,
 )
 from popdesign.model.layout import AMOUNT, DURATION, NOW, SWITCHED
 from popdesign.model.structure import GIVEN_DURATION, GIVEN_RATE, SCALED, Binding, Route, Structure
-from popdesign.model.translate import COMPARISONS, Scope, expit, floored
+from popdesign.model.switches import Switches
+from popdesign.model.translate import Scope, expit
 
 _TRANSFORMS = {"lognormal": exp, "logitnormal": expit, "normal": lambda value: value}
 _CLOCK, _ONE = "<clock>", "<one>"
 _FIRST_INSTANT = 1e-20  # a hazard may be infinite at time 0
-_NEARLY = 1e-9  # of a stair, so that its own crossing counts as on it
 
 
 def control(slot: int) -> Node:
@@ -76,15 +74,17 @@ def _inputs_of(node: Node) -> set[int]:
 
 
 class System:
-    """States in order: the model's own, integrated hazards, then those that only drive others."""
+    """States in order: the model's own, integrated hazards, the clock, then constant ones.
+
+    The first `leading` of a nonlinear system form a linear one that no later state moves.
+    """
 
     def __init__(self, structure: Structure, calculus: Calculus) -> None:
         self.structure, self.calculus = structure, calculus
         self._equations = parse_model(structure.text)
         self._drafts: dict[str, Node] = {}
         self._scope = Scope(self._equations, self._names())
-        self.crossings: list[Node] = []
-        self.periodic = False  # whether the crossings come again and again
+        self.switches = Switches(calculus, _T, control(SWITCHED))
         self.watched: set[int] = set()  # the states that stay accurate however far they fall
         self.deliveries = [self._delivery(route) for route in structure.routes]
         self._drafted_rates = self._rates_that_matter()
@@ -96,6 +96,11 @@ class System:
         self.dynamic = self.settling + len(structure.hazards)
         self._add_driving_states()
         self.clocked = self.dynamic + (_CLOCK in self._drafted_rates)
+        leading = [] if self.linear else self._leading_states()
+        self._drafted_rates = {
+            name: self._drafted_rates[name] for name in leading
+        } | self._drafted_rates
+        self.leading = len(leading)
         self._finish()
 
     def _draft(self, name: str) -> Node:
@@ -138,46 +143,6 @@ class System:
         times = where(valid, delay, 0), where(valid, delay + duration, 0)
         return Delivery(f"<into {route.into}>", where(valid, rate, NAN), *times)
 
-    def _line_in_time(self, node: Node) -> tuple[Node, Node] | None:
-        """Its slope and its value at time 0, if it is a straight line that no state moves."""
-        if "time" not in node.groups or "draft" in node.groups or not is_affine(node, "time"):
-            return None
-        return self.calculus.derivative(node, _T.payload), substituted(node, {_T: ZERO})
-
-    def _add_crossing(self, slope: Node, rise: Node) -> Node:
-        crossing = where(slope.equals(0), math.inf, apply("/", rise, slope))
-        if crossing not in self.crossings:
-            self.crossings.append(crossing)
-        return crossing
-
-    def _switched(self, comparison: str, slope: Node, start: Node) -> Node:
-        past = self._add_crossing(slope, -start) <= control(SWITCHED)
-        above = where(slope > 0, past, ~past)
-        moving = above if ">" in comparison else ~above
-        return where(slope.equals(0), apply(comparison, start, 0), moving)
-
-    def _stair(self, slope: Node, start: Node) -> Node:
-        """floor() of a line, which stays level until the next crossing."""
-        self.periodic, sign = True, where(slope < 0, -1, 1)
-        level = apply("floor", sign * (start + slope * maximum(control(SWITCHED), 0)) + _NEARLY)
-        self._add_crossing(slope, sign * (level + 1) - start)
-        return where(slope < 0, -level - 1, level)
-
-    def _switch(self, node: Node) -> Node | None:
-        """A step in time becomes an event, so no pulse or derivative is missed."""
-        first, last = node.arguments[:1], node.arguments[-1:]
-        if node.operation == "floor" and (line := self._line_in_time(floored(node))):
-            return self._stair(*line)
-        if node.operation == "!=" and first == last and (line := self._line_in_time(*first)):
-            return apply("!=", total(line), total(line))  # a test for NaN, which time cannot be
-        if node.operation in COMPARISONS[:4] and (line := self._line_in_time(first[0] - last[0])):
-            return self._switched(node.operation, *line)
-        if node.operation in ("min", "max") and (line := self._line_in_time(first[0] - last[0])):
-            return where(
-                self._switched(">" if node.operation == "max" else "<", *line), *first, *last
-            )
-        return None
-
     def _rates_that_matter(self) -> dict[str, Node]:
         rates = {name: self._scope.evaluate(rate) for name, rate in self._equations.rates.items()}
         needed = [self._scope[name] for name in self.structure.observed]
@@ -190,7 +155,7 @@ class System:
         for route, delivery in zip(self.structure.routes, self.deliveries, strict=True):
             if delivery.span and route.into in rates and delivery.target not in self._drafts:
                 rates[route.into] += self._draft(delivery.target)
-        return dict(zip(rates, rewritten(rates.values(), self._switch), strict=True))
+        return dict(zip(rates, rewritten(rates.values(), self.switches.replacement), strict=True))
 
     def _is_read(self, state: str, nodes: Iterable[Node]) -> bool:
         return any(self._draft(state).payload in node.varies for node in nodes)
@@ -212,6 +177,16 @@ class System:
             rates[_CLOCK] = ONE
         rates |= {name: ZERO for name in self._drafts if name.startswith("<into")}
 
+    def _leading_states(self) -> list[str]:
+        rates = self._drafted_rates
+        leading = [name for name in list(rates)[: self.settling] if is_affine(rates[name], "draft")]
+        while True:
+            others = [name for name in list(rates)[: self.clocked] if name not in leading]
+            kept = [n for n in leading if not any(self._is_read(o, [rates[n]]) for o in others)]
+            if kept == leading:
+                return leading
+            leading = kept
+
     def _drafted_initial(self, name: str) -> Node:
         if name.startswith("<hazard"):
             return where(_T > 0, self._draft(name), 0)  # a reset does not undo past risk
@@ -221,7 +196,7 @@ class System:
         """The inputs that each state depends on, and those that event times depend on."""
         rates = self._drafted_rates
         sources = {name: [rate, self._drafted_initial(name)] for name, rate in rates.items()}
-        timing = list(self.crossings)
+        timing = list(self.switches.crossings)
         for target, increment, delay, span in self.deliveries:
             if target in sources:
                 sources[target].append(increment)
@@ -276,7 +251,7 @@ class System:
 
     def jumps(self) -> list[Node]:
         """The steps in the rates that are not events."""
-        return self._of_states(*COMPARISONS[:4], "floor")
+        return self._of_states(*ORDERINGS, "floor")
 
     def corners(self) -> list[Node]:
         return self._of_states("min", "max", "abs")

@@ -17,6 +17,7 @@ EXPLICIT_STAGES = _lower(
     [9017 / 3168, -355 / 33, 46732 / 5247, 49 / 176, -5103 / 18656],
     [35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84],
 )
+EXPLICIT_TIMES = np.array([0, 1 / 5, 3 / 10, 4 / 5, 8 / 9, 1, 1])
 EXPLICIT_APART = EXPLICIT_STAGES[6] - EXPLICIT_STAGES[5]
 EXPLICIT_ERROR = np.array(
     [71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40]

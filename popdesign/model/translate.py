@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from functools import partial, reduce
 
+from popdesign.language.expressions import COMPARISONS
 from popdesign.language.tree import Equations, Expression, Name, Number
 from popdesign.model.derivatives import INPUT
 from popdesign.model.graph import (
@@ -21,7 +22,6 @@ from popdesign.model.graph import (
 )
 
 _LARGEST_WHOLE_POWER = 64
-COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 
 
 def _keeping_nan(value: Node, *arguments: Node) -> Node:
@@ -38,7 +38,12 @@ def _divide(a: Node, b: Node) -> Node:
     quotient = a / b if a.varies or b.varies else apply("/", a, b)
     if not _may_be_infinite(b) or any(_cofactor(a, p) for p in b.arguments if p is not ONE):
         return quotient
-    return where(b.equals(math.inf) & (abs(a) < math.inf), 0, quotient)
+    return where(_is_endless(b) & a.equals(a) & ~_is_endless(a * a), 0, quotient)
+
+
+def _is_endless(node: Node) -> Node:
+    """Over 1e200, where derivatives may overflow. An inequality would count as a jump."""
+    return (node * 1e108).equals(math.inf)
 
 
 def _may_be_infinite(node: Node) -> bool:
