@@ -28,7 +28,7 @@ additive_variance = 0.3
 [[designs.d]]
 subjects = 1
 occasions = [{{ start = 0 }}, {{ start = 3 }}]
-times = {{ y = [0.5, 1, 2, 4, 8], z = [1, 5] }}
+times = {{ y = {times}, z = [1, 5] }}
 """
 
 
@@ -49,10 +49,11 @@ def slopes(study, quantity, step=1e-5):
     return [(a - b) / (2 * step) for a, b in zip(*map(mean_and_covariance, moved), strict=True)]
 
 
+@pytest.mark.parametrize("samples", [5, 40])
 @pytest.mark.parametrize("more", ["", "autocorrelation = 0.6"])
 @pytest.mark.parametrize("method", ["fo", "fo-block"])
-def test_every_kind_of_quantity(method, more):
-    study = popdesign.loads(STUDY.format(more=more))
+def test_every_kind_of_quantity(method, more, samples):
+    study = popdesign.loads(STUDY.format(more=more, times=np.geomspace(0.5, 8, samples).tolist()))
     inverse = np.linalg.inv(mean_and_covariance(study)[1])
     means, changes = map(np.array, zip(*(slopes(study, q) for q in study.quantities), strict=True))
     if method == "fo-block":

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from popdesign.fisher.first_order_inverse import invert_in_turn, invert_whole
 from popdesign.model.frame import bind, inputs, rows, run, samples_at
 from popdesign.model.layout import PRESENT, TIME, Record, Solver
 from popdesign.population.cases import Cases, load_case
 from popdesign.population.readouts import GRADIENTS, MEAN, SD, SHARE
 from popdesign.runtime.jit import allocating, inlined, kernel, step
-from popdesign.runtime.linear import clear, dot, invert, multiply
+from popdesign.runtime.linear import clear, dot, multiply
 from popdesign.runtime.packs import (
     LANES,
     Pack,
@@ -29,6 +30,7 @@ from popdesign.runtime.packs import (
     where,
 )
 
+_MANY_SAMPLES = 4  # for each random effect
 # A quantity moves an input (`row`), or an entry of Ω, at this rate.
 EFFECT = np.dtype([("quantity", "u8"), ("row", "u8"), ("column", "u8"), ("rate", "f8")])
 
@@ -56,8 +58,9 @@ class _Work(NamedTuple):
     learnt: Packs  # J' V^-1 J
     residual: Packs  # (samples, samples)
     inverse: Packs
-    scratch: Packs
-    changes: Packs  # (moving, samples, samples): V^-1 dV
+    tall: Packs  # scratch
+    square: Packs
+    changes: Packs  # (moving, samples, samples): V^-1 dV. Before that, scratch
 
 
 @allocating
@@ -65,10 +68,12 @@ def _new_work(model: Linearisation, samples: int) -> _Work:
     vectors = as_packs(np.empty((4, samples, LANES)))
     jacobians = as_packs(np.empty((2, model.structural, samples, LANES)))
     learnt = as_packs(np.empty((model.structural, model.structural, LANES)))
-    squares = as_packs(np.empty((3 + max(len(model.moving), 1), samples, samples, LANES)))
+    squares = as_packs(np.empty((2 + max(len(model.moving), 2), samples, samples, LANES)))
+    tall = as_packs(np.empty((3, samples, len(model.covariance), LANES)))
+    square = as_packs(np.empty((len(model.covariance), len(model.covariance), LANES)))
     return _Work(
         vectors[0], vectors[1], vectors[2], vectors[3], jacobians[0], jacobians[1], learnt,
-        squares[0], squares[1], squares[2], squares[3:],
+        squares[0], squares[1], tall, square, squares[2:],
     )  # fmt: skip
 
 
@@ -113,22 +118,12 @@ def _correlate(solver: Solver, model: Linearisation, work: _Work) -> bool:
 
 
 @inlined
-def _invert_covariance(model: Linearisation, work: _Work, covariance: Packs) -> None:
-    jacobian, weighted, size = work.jacobian, work.slopes, len(covariance)
-    for i in range(size):
-        for j in range(i + 1):
-            covariance[i, j] = work.residual[i, j]
-    for q in range(len(model.covariance)):
-        fill(weighted, 0.0)
-        for r in range(len(model.covariance)):
-            if model.covariance[q, r] != 0:
-                for i in range(size):
-                    weighted[i] += model.covariance[q, r] * jacobian[r, i]
-        for i in range(size):
-            factor = weighted[i]
-            for j in range(i + 1):
-                covariance[i, j] += factor * jacobian[q, j]
-    invert(covariance, work.inverse, work.scratch)
+def _invert_covariance(model: Linearisation, work: _Work, correlated: bool) -> None:
+    jacobian, omega = work.jacobian, model.covariance
+    if correlated or len(work.inverse) < _MANY_SAMPLES * len(omega):
+        invert_whole(omega, jacobian, work.residual, work.inverse, work.changes)
+    else:
+        invert_in_turn(omega, jacobian, work.inverse, work.tall, work.square)
     for q in range(len(jacobian)):
         multiply(work.inverse, jacobian[q], work.solved_jacobian[q])
         for r in range(q + 1):
@@ -238,7 +233,7 @@ def _add_terms(
 ) -> None:
     _scale_samples(solver, work)
     correlated = _correlate(solver, model, work)
-    _invert_covariance(model, work, work.changes[0])  # as scratch
+    _invert_covariance(model, work, correlated)
     _add_pairs(model.on_mean, work.learnt, False, means)
     _add_pairs(model.on_covariance, work.learnt, True, spreads)
     for i, a in enumerate(model.moving):
