@@ -1,16 +1,17 @@
 """First-order information of many candidates, eight sampling schedules to a pack."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
-from popdesign.fisher.first_order import arm_terms, design_terms, require_first_order, subject_terms
+from popdesign.fisher.first_order import arm_terms, require_first_order, subject_terms
 from popdesign.fisher.precision import Precision
 from popdesign.population.cases import to_packs
 from popdesign.population.trial import Course, Trial, prepare
 from popdesign.runtime.errors import StudyError
+from popdesign.runtime.packs import LANES
 from popdesign.runtime.threads import run_all
 from popdesign.study.candidate_set import Candidates, time_counts
 from popdesign.study.study import Study
@@ -18,6 +19,7 @@ from popdesign.study.study import Study
 T = TypeVar("T")
 _CHUNK_ENTRIES = 2**18  # of matrices, so that a chunk stays in the processor's cache
 _WHOLE_DESIGNS = 64  # to a chunk
+_REMEMBERED_ARMS = 2000
 
 
 def naming(candidates: Candidates, row: int, work: Callable[[], T]) -> T:
@@ -26,14 +28,6 @@ def naming(candidates: Candidates, row: int, work: Callable[[], T]) -> T:
         return work()
     except StudyError as error:
         raise type(error)(f"candidate '{candidates.names[row]}': {error}") from None
-
-
-def _whole(study: Study, candidates: Candidates, row: int, method: str, seed: int) -> np.ndarray:
-    def matrix() -> np.ndarray:
-        trial = Trial(study, study.design(candidates.design(row)).arms)
-        return design_terms(trial, method, seed).mean(0).sum(0)
-
-    return naming(candidates, row, matrix)
 
 
 def _merged(
@@ -72,11 +66,25 @@ def _alike(
 class _Schedules:
     def __init__(self, study: Study, candidates: Candidates, method: str, seed: int) -> None:
         self.study, self.candidates, self.method, self.seed = study, candidates, method, seed
+        self._known: dict[Hashable, np.ndarray] = {}
+
+    def _of_arm(self, trial: Trial, index: int) -> np.ndarray:
+        """Candidates often share all their arms but one."""
+        course = trial.courses[index]
+        key = trial.structure, index, course.arm
+        if (terms := self._known.get(key)) is None:
+            terms = course.arm.subjects * arm_terms(course, self.method, self.seed).mean(0).sum(0)
+            if len(self._known) < _REMEMBERED_ARMS:
+                self._known[key] = terms
+        return terms
+
+    def _whole(self, row: int) -> np.ndarray:
+        trial = Trial(self.study, self.study.design(self.candidates.design(row)).arms)
+        return np.sum([self._of_arm(trial, index) for index in range(len(trial.courses))], axis=0)
 
     def _one_by_one(self, rows: np.ndarray) -> Precision:
         matrices = [
-            _whole(self.study, self.candidates, row, self.method, self.seed)
-            for row in rows.tolist()
+            naming(self.candidates, row, partial(self._whole, row)) for row in rows.tolist()
         ]
         return Precision.of(np.array(matrices))
 
@@ -93,15 +101,10 @@ class _Schedules:
         self, rows: np.ndarray, times: np.ndarray
     ) -> Iterator[tuple[np.ndarray, Callable[[], Precision]]]:
         trial = Trial(self.study, self.candidates.design(int(rows[0])).arms)
-        size, varied = len(trial.population.names), trial.courses[self.candidates.arm]
-        fixed = (course for course in trial.courses if course is not varied)
-        terms = (
-            c.arm.subjects * arm_terms(c, self.method, self.seed).mean(0).sum(0) for c in fixed
-        )
-        others, step = (
-            sum(terms, np.zeros((size, size))),
-            max(_CHUNK_ENTRIES // size**2 // 8, 1) * 8,
-        )
+        size = len(trial.population.names)
+        fixed = (index for index in range(len(trial.courses)) if index != self.candidates.arm)
+        others = sum((self._of_arm(trial, index) for index in fixed), np.zeros((size, size)))
+        step = max(_CHUNK_ENTRIES // size**2 // LANES, 1) * LANES
         for first in range(0, len(rows), step):
             part = slice(first, first + step)
             yield rows[part], partial(self._together, trial, others, times[part])

@@ -18,7 +18,7 @@ from popdesign.runtime.memo import remembered
 from popdesign.runtime.packs import LANES
 from popdesign.study.designs import Arm, Design
 from popdesign.study.study import Study
-from popdesign.study.timeline import timeline
+from popdesign.study.timeline import Timeline, timeline
 
 _LARGEST_SECOND_ORDER = 40_000  # about twice the instructions that it would take
 
@@ -32,7 +32,11 @@ class Course:
     """What happens to a subject of one arm. Its rows are the timeline's samples, in order."""
 
     def __init__(self, trial: "Trial", arm: Arm) -> None:
-        self.trial, self.arm, self.timeline = trial, arm, timeline(trial.study, arm)
+        self.trial, self.arm = trial, arm
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        return timeline(self.trial.study, self.arm)
 
     def _record(self, sum_runs: bool) -> Record:
         return build_record(
