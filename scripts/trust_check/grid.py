@@ -9,6 +9,7 @@ import logging
 import math
 import time
 from collections.abc import Iterator
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -41,13 +42,25 @@ class Estimate(NamedTuple):
         return math.hypot(self.outer, self.inner, _ROUNDING)
 
 
+class Plan(NamedTuple):
+    wanted: float
+    seconds: float
+    fewest: int
+    spread: float
+
+
 def grid_criterion(
-    study: Study, relative_error_wanted: float = 1e-3, seconds: float = 90, fewest: int = 2**14
+    study: Study,
+    relative_error_wanted: float = 1e-3,
+    seconds: float = 90,
+    fewest: int = 2**14,
+    spread: float = sampling.SPREAD,
 ) -> tuple[float, float] | None:
     """The D-criterion and its relative 95% half-width; None with over three random effects.
 
     It stops at the error wanted once `fewest` subjects are done, or before `seconds` of processor
-    time. A singular design gives (0, 0).
+    time. A singular design gives (0, 0). Random effects are drawn `spread` times as widely as they
+    vary: raise it where subjects far in the tails carry the information.
     """
     if len(study.random_effects) > MOST_RANDOM_EFFECTS:
         return None
@@ -59,8 +72,9 @@ def grid_criterion(
     if all(map(enumerable, arms)):
         found = _enumerated(arms, basis)
     else:
-        rounds = _simulated(arms, pilots, basis, relative_error_wanted, seconds, fewest)
-        found = min(rounds, key=lambda estimate: estimate.error)
+        found = _simulated(
+            arms, pilots, basis, Plan(relative_error_wanted, seconds, fewest, spread)
+        )
     if not found.criterion:
         return 0.0, 0.0
     return float(found.criterion / _criterion(basis.T @ basis) * typed_scale(arms[0])), found.error
@@ -94,37 +108,34 @@ def _enumerated(arms: list[Arm], basis: np.ndarray) -> Estimate:
     return Estimate(_criterion(fine), 0, abs(_criterion(coarse) / _criterion(fine) - 1))
 
 
-def _simulated(
-    arms: list[Arm],
-    pilots: list[Cohort],
-    basis: np.ndarray,
-    wanted: float,
-    seconds: float,
-    fewest: int,
-) -> Iterator[Estimate]:
-    """The last estimate at each fineness. Subjects double until the grid holds the error up."""
-    deadline, generator = time.process_time() + seconds, np.random.default_rng(1)
-    for level in range(_LAST_LEVEL + 1):
+def _simulated(arms: list[Arm], pilots: list[Cohort], basis: np.ndarray, plan: Plan) -> Estimate:
+    """Doubles the subjects, and starts again on a finer grid where that holds the error up."""
+    deadline, generator = time.process_time() + plan.seconds, np.random.default_rng(1)
+    for level in count():
         parts = [
-            Replicates(arm, pilot, basis, level, generator)
+            Replicates(arm, pilot, basis, level, plan.spread, generator)
             for arm, pilot in zip(arms, pilots, strict=True)
         ]
-        subjects, start, earlier = 128 if len(arms) < 3 else 32, time.process_time(), 0.0
-        while True:
-            found = _pooled(parts, subjects)
-            # A sudden fall in the error is more likely luck, and must not end the run.
-            found, earlier = found._replace(outer=max(found.outer, earlier / 2)), found.outer
-            spent, left = time.process_time() - start, deadline - time.process_time()
+        for found, subjects, spent in _doublings(parts):
             _log.info("level %d, %d subjects, %.1f s: %s", level, subjects, spent, found)
-            enough = found.error <= wanted and subjects * REPLICATES * len(arms) >= fewest
+            left = deadline - time.process_time()
+            enough = found.error <= plan.wanted and subjects >= plan.fewest
             if enough or spent > left or not found.criterion:
-                yield found
-                return
-            coarse = found.inner >= max(0.7 * found.outer, wanted / 2)
+                return found
+            coarse = found.inner >= max(0.7 * found.outer, plan.wanted / 2)
             if coarse and level < _LAST_LEVEL and 4 * spent < left:
-                yield found
                 break
-            subjects *= 2
+
+
+def _doublings(parts: list[Replicates]) -> Iterator[tuple[Estimate, int, float]]:
+    """Each estimate, with its subjects in all and the processor time so far."""
+    subjects, start, earlier = 128 if len(parts) < 3 else 32, time.process_time(), 0.0
+    while True:
+        found = _pooled(parts, subjects)
+        # A sudden fall in the error is more likely luck, and must not end the run.
+        found, earlier = found._replace(outer=max(found.outer, earlier / 2)), found.outer
+        yield found, subjects * REPLICATES * len(parts), time.process_time() - start
+        subjects *= 2
 
 
 def _pooled(parts: list[Replicates], subjects: int) -> Estimate:

@@ -19,9 +19,15 @@ class Replicates:
     """Keeps means over blocks of successive subjects, so the regression sees Sobol's variance."""
 
     def __init__(
-        self, arm: Arm, pilot: Cohort, basis: np.ndarray, level: int, generator: np.random.Generator
+        self,
+        arm: Arm,
+        pilot: Cohort,
+        basis: np.ndarray,
+        level: int,
+        spread: float,
+        generator: np.random.Generator,
     ) -> None:
-        self.arm, self.basis, self.generator = arm, basis, generator
+        self.arm, self.basis, self.spread, self.generator = arm, basis, spread, generator
         widths = affordable_widths(arm, pilot, fineness(level))
         self.usual = Integrator(arm, widths, fineness(level))
         self.finer = Integrator(arm, widths, fineness(level + _FINER))
@@ -41,7 +47,7 @@ class Replicates:
         self.subjects, self.block = subjects, block
 
     def _chunk(self, stream: qmc.Sobol, count: int) -> np.ndarray:
-        cohort = drawn(self.arm, stream, count)
+        cohort = drawn(self.arm, stream, count, self.spread)
         rows = self._rows(self.usual, cohort)
         checked = max(count // _CHECKED_SHARE, _FEWEST_CHECKED)
         finer = self._rows(self.finer, some(cohort, slice(checked)))
@@ -50,7 +56,8 @@ class Replicates:
         return rows.reshape(-1, self.block, rows.shape[1]).mean(1)
 
     def _rows(self, integrator: Integrator, cohort: Cohort) -> np.ndarray:
-        return summands(self.arm, cohort, integrator.moments(cohort, self.generator), self.basis)
+        moments = integrator.moments(cohort, self.generator)
+        return summands(self.arm, cohort, moments, self.basis, self.spread)
 
     def matrices(self) -> tuple[np.ndarray, np.ndarray]:
         """For each replicate: the arm's information, and its change on the finer grid."""

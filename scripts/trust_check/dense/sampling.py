@@ -11,27 +11,27 @@ from trust_check.dense.own_lattice import own_moments
 from trust_check.dense.simulation import Cohort, normals_needed, simulated
 from trust_check.dense.trapezoid import Fineness
 
-_SPREAD = 1.3  # of the random effects as drawn, so that rare subjects turn up
+SPREAD = 1.3  # of the random effects as drawn, so that rare subjects turn up
 
 
 def subject_stream(arm: Arm, generator: np.random.Generator) -> qmc.Sobol:
     return qmc.Sobol(len(arm.random) + normals_needed(arm), seed=generator)
 
 
-def drawn(arm: Arm, stream: qmc.Sobol, count: int) -> Cohort:
+def drawn(arm: Arm, stream: qmc.Sobol, count: int, spread: float = SPREAD) -> Cohort:
     """Sobol's first coordinates are its best, so they make the residuals' smoothest patterns."""
     normals = ndtri(stream.random(count) + 2.0**-31)  # never of exactly 0
     x, residual, event = np.split(normals, [len(arm.random), stream.d - bool(arm.hazard_row)], 1)
     curves = idct(residual.reshape(count, len(arm.times), -1), axis=1, norm="ortho")
-    return simulated(arm, _SPREAD * x, np.hstack([curves.mT.reshape(count, -1), event]).copy())
+    return simulated(arm, spread * x, np.hstack([curves.mT.reshape(count, -1), event]).copy())
 
 
 def some(cohort: Cohort, chosen: np.ndarray | slice) -> Cohort:
     return Cohort(*(field[chosen] for field in cohort))
 
 
-def importance(cohort: Cohort) -> np.ndarray:
-    return (_SPREAD * np.exp(0.5 * cohort.x**2 * (_SPREAD**-2 - 1))).prod(1)
+def importance(cohort: Cohort, spread: float = SPREAD) -> np.ndarray:
+    return (spread * np.exp(0.5 * cohort.x**2 * (spread**-2 - 1))).prod(1)
 
 
 def complete_information(arm: Arm, cohort: Cohort) -> np.ndarray:
@@ -63,7 +63,9 @@ class Integrator:
         return sums / sums[:, :1, :1]
 
 
-def summands(arm: Arm, cohort: Cohort, moments: np.ndarray, basis: np.ndarray) -> np.ndarray:
+def summands(
+    arm: Arm, cohort: Cohort, moments: np.ndarray, basis: np.ndarray, spread: float
+) -> np.ndarray:
     """A row for each subject: the upper triangle of s s′ in `basis`, then the controls.
 
     Taking away the first controls, E[u u′ | y] less the complete information, would give the
@@ -79,5 +81,5 @@ def summands(arm: Arm, cohort: Cohort, moments: np.ndarray, basis: np.ndarray) -
         x,
         x[:, c] * x[:, d] - (c == d),
     ]
-    weights = importance(cohort)[:, None]
+    weights = importance(cohort, spread)[:, None]
     return np.hstack([weights * np.hstack(columns), weights - 1])
