@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from popdesign.fisher.precision import generalised_inverse
+from popdesign.fisher.precision import generalised_inverse, split_space
 from popdesign.runtime.jit import inlined, kernel, step
 from popdesign.runtime.linear import dot
 from popdesign.runtime.packs import (
@@ -20,7 +20,7 @@ from popdesign.runtime.packs import (
     with_lane,
 )
 
-_STUDENT = 2.3646  # the 97.5% point, for as many replicates as there are lanes
+STUDENT = 2.3646  # the 97.5% point, for as many replicates as there are lanes
 NOTHING = 1e-9  # of the complete-data information
 RESOLVED = 2.0  # information over the gap; a direction without any has a half
 _UPPER, _LOWER, _WIDENED, _DOUBTED, _PLAIN, _COMPLETE = range(6)
@@ -55,13 +55,13 @@ class Errors(NamedTuple):
 def half_width(replicates: np.ndarray) -> np.ndarray:
     """Of the 95% interval of their mean, along the first axis."""
     centred = replicates - replicates.sum(0) / len(replicates)
-    return np.sqrt((centred * centred).sum(0) * (_STUDENT**2 / (LANES * (LANES - 1))))
+    return np.sqrt((centred * centred).sum(0) * (STUDENT**2 / (LANES * (LANES - 1))))
 
 
 @inlined
 def _lane_half_width(replicates: Pack) -> float:
     centred = replicates - lane_sum(replicates) / LANES
-    return _STUDENT * math.sqrt(lane_sum(centred * centred) / (LANES * (LANES - 1)))
+    return STUDENT * math.sqrt(lane_sum(centred * centred) / (LANES * (LANES - 1)))
 
 
 @step
@@ -78,8 +78,7 @@ def _spread_out(
             gaps = with_lane(with_lane(splat(0.0), _LOWER, -1.0), _WIDENED, 0.5)
             gaps = with_lane(gaps, _DOUBTED, -RESOLVED)
             variant = (lane_sum(upper[a, b]) + gaps * lane_sum(gap[a, b])) / LANES
-            doubt = RESOLVED * lane_sum(gap[a, b]) / LANES + NOTHING * bracket.complete[a, b]
-            variant = with_lane(variant, _PLAIN, plain[a, b] - doubt)
+            variant = with_lane(variant, _PLAIN, plain[a, b] - NOTHING * bracket.complete[a, b])
             variants[a, b] = with_lane(variant, _COMPLETE, bracket.complete[a, b])
 
 
@@ -157,22 +156,32 @@ def _summarise(
     return low, high, min(lane(ranks, _DOUBTED), lane(ranks, _PLAIN)) >= lane(ranks, _COMPLETE)
 
 
-def errors(bracket: Bracket, squares: np.ndarray | None = None) -> Errors:
+def errors(bracket: Bracket, plain: Bracket | None = None) -> Errors:
     """On the estimable part. Each figure is linear in the matrix, near the estimate.
 
-    The replicates' plain mean squared scores, if given, show null directions free of noise.
+    The `plain` mean squared scores and gaps, if given, show null directions free of noise.
     """
-    plain = (bracket.upper if squares is None else squares).sum(0) / len(bracket.upper)
+    upper, gap, _ = plain or bracket
+    clear = (upper - RESOLVED * gap).sum(0) / len(upper)
     size = len(bracket.complete)
     best, widths = np.empty((size, size)), np.empty((2, 1 + size))
     low, high, resolved = _summarise(
-        Bracket(*map(np.ascontiguousarray, bracket)), plain, best, widths
+        Bracket(*map(np.ascontiguousarray, bracket)), clear, best, widths
     )
     return Errors(best, low, high, widths[0], widths[1], resolved)
 
 
 def best_estimate(bracket: Bracket) -> np.ndarray:
     return errors(bracket).best
+
+
+def with_positive_gap(bracket: Bracket) -> Bracket:
+    """Rechecks leave a gap that is mostly noise. Where that is negative, it counts as none."""
+    axes = split_space(bracket.upper.mean(0) + NOTHING * bracket.complete)[0]
+    values, turn = np.linalg.eigh(axes.T @ bracket.gap.mean(0) @ axes)
+    negative = bracket.upper.mean(0) @ axes @ turn * np.sqrt(np.maximum(-values, 0))
+    lift = negative @ negative.T
+    return Bracket(bracket.upper + 0.5 * lift, bracket.gap + lift, bracket.complete)
 
 
 def without(bracket: Bracket, null: np.ndarray) -> Bracket:

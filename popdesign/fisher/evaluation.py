@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from popdesign.fisher.bracket import Bracket, errors
-from popdesign.fisher.exact import DEFAULT_TOLERANCE, Estimate, check_accuracy, exact_estimate
+from popdesign.fisher.exact import DEFAULT_TOLERANCE, Estimate, check_accuracy, final_estimate
 from popdesign.fisher.first_order import FIRST_ORDER, design_terms, has_first_order
 from popdesign.fisher.named_rules import by_rule
 from popdesign.fisher.result import Information
@@ -107,7 +107,7 @@ def information(
         return _first_order(study, chosen, method, tolerance, seed)
     trial = prepare(study, chosen)
     if rule == "auto":
-        return from_estimate(chosen, exact_estimate(trial, tolerance, seed, effort), tolerance)
+        return from_estimate(chosen, final_estimate(trial, tolerance, seed, effort), tolerance)
     nodes = default_nodes(rule) if nodes is None else nodes
     named_rule(rule, nodes, trial.population.random)  # refuses bad settings before any work
     default = information(study, chosen, method, tolerance / 2, seed, effort=effort)

@@ -8,6 +8,7 @@ from popdesign.population.trial import Trial
 from popdesign.runtime.errors import StudyError
 
 DEFAULT_TOLERANCE = 0.005
+_PATIENCE = 5
 Estimate = Simulation | Enumeration  # each has a `bracket`, its `errors`, and `refine`
 
 
@@ -32,3 +33,8 @@ def exact_estimate(trial: Trial, tolerance: float, seed: int, effort: float = 1.
     while not estimate.errors.within(tolerance) and estimate.refine(tolerance, effort * WORK_LIMIT):
         pass
     return estimate
+
+
+def final_estimate(trial: Trial, tolerance: float, seed: int, effort: float = 1.0) -> Estimate:
+    """One that is asked for by itself may take longer than one of many in a search."""
+    return exact_estimate(trial, tolerance, seed, _PATIENCE * effort)

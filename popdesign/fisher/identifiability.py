@@ -49,9 +49,9 @@ class Screen:
         traded = np.abs(null * size)[residual].max(initial=0) > _NOISE
         return null[:, :0] if traded and not thorough else null
 
-    def screened(self, adjusted: Bracket, squares: np.ndarray, thorough: bool) -> Bracket:
-        """Null directions taken out. The plain `squares` stand in if `adjusted` is indefinite."""
-        plain, axes = adjusted._replace(upper=squares), split_space(adjusted.complete)[0]
+    def screened(self, adjusted: Bracket, plain: Bracket, thorough: bool) -> Bracket:
+        """Null directions taken out. The `plain` mean stands in if `adjusted` is indefinite."""
+        axes = split_space(adjusted.complete)[0]
         if self._blind.size:
             null = self._null(plain, axes, thorough)
             adjusted, plain = without(adjusted, null), without(plain, null)

@@ -10,7 +10,7 @@ The spread is the jackknife's, which includes the error of those coefficients.
 
 import numpy as np
 
-from popdesign.fisher.exact_kernel import BALANCE, GAP, INFORMATION, SQUARE, triangle
+from popdesign.fisher.exact_kernel import BALANCE, INFORMATION, PARTS, SQUARE, triangle
 from popdesign.runtime.jit import inlined, kernel, step
 from popdesign.runtime.linear import add_outer, dot, factorise
 from popdesign.runtime.packs import (
@@ -25,9 +25,7 @@ from popdesign.runtime.packs import (
     with_lane,
 )
 
-# What `average` gives: the regression's estimate, the plain mean squared score, the gap, and the
-# complete-data information.
-ADJUSTED, PLAIN, MEAN_GAP, MEAN_COMPLETE = range(4)
+ADJUSTED = BALANCE  # in whose place the averages hold the regression's estimate
 _RIDGE = 1e-5
 
 
@@ -103,15 +101,13 @@ def _add_averages(
                     dot(weights[r], blocks[:, balance]) + dot(weights[r], blocks[:, square])
                 )
                 fits = with_lane(fits, r, estimate)
-            parts = (
-                estimate + (LANES - 1) * (lane_sum(fits) / LANES - fits),
-                _column_sum(blocks, square) / subjects,
-                _column_sum(blocks, triangle(GAP, quantities) + entry) / subjects,
-                _column_sum(blocks, triangle(INFORMATION, quantities) + entry) / mass,
-            )
-            for part in range(len(parts)):
+            for part in range(PARTS):
+                mean = _column_sum(blocks, triangle(part, quantities) + entry)
+                mean /= mass if part == INFORMATION else subjects
+                if part == ADJUSTED:
+                    mean = estimate + (LANES - 1) * (lane_sum(fits) / LANES - fits)
                 for r in range(LANES):
-                    value = found[part, r, a, b] + size * lane(parts[part], r)
+                    value = found[part, r, a, b] + size * lane(mean, r)
                     found[part, r, a, b] = found[part, r, b, a] = value
             entry += 1
 
@@ -120,7 +116,7 @@ def _add_averages(
 def add_average(
     sums: np.ndarray, counts: np.ndarray, controls: int, size: float, found: np.ndarray
 ) -> None:
-    """Adds an arm of this size to (4, replicates, p, p), from its blocks of `counts` subjects."""
+    """Adds an arm of this size to (PARTS, replicates, p, p), from blocks of `counts` subjects."""
     blocks, columns, subjects = as_packs(sums), controls + 1, counts.sum()
     regressors = as_packs(np.empty((len(blocks), columns, LANES)))
     squares = as_packs(np.zeros((3, columns, columns, LANES)))

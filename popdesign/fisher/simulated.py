@@ -5,23 +5,28 @@ from itertools import pairwise
 
 import numpy as np
 
-from popdesign.fisher.bracket import Bracket, Errors, errors
+from popdesign.fisher.bracket import STUDENT, Bracket, Errors, errors, with_positive_gap
 from popdesign.fisher.edges import refuse_wrong_scores
-from popdesign.fisher.exact_kernel import Complete, Subjects, row_size, subject_rows
-from popdesign.fisher.identifiability import Screen
-from popdesign.fisher.regression import (
-    ADJUSTED,
-    MEAN_COMPLETE,
-    MEAN_GAP,
-    PLAIN,
-    add_average,
-    add_to_blocks,
+from popdesign.fisher.exact_kernel import (
+    FIRST_GAP,
+    FIRST_SQUARE,
+    GAP,
+    INFORMATION,
+    PARTS,
+    Complete,
+    Subjects,
+    row_size,
+    subject_rows,
 )
+from popdesign.fisher.identifiability import Screen
+from popdesign.fisher.pacing import FIRST_SUBJECTS, Progress, next_step
+from popdesign.fisher.plans import first_plan, largest_gap, packs_of, plan_for, yardstick_of
+from popdesign.fisher.regression import ADJUSTED, add_average, add_to_blocks
 from popdesign.fisher.solver_accuracy import adequate_tolerance
-from popdesign.population.efforts import LAST_STAGE, effort_of
+from popdesign.fisher.subject_scores import Plan
 from popdesign.population.failures import failed_subject
 from popdesign.population.lattice import generators
-from popdesign.population.nodes import IGNORED, SPENT, new_report
+from popdesign.population.nodes import IGNORED, SPENT, SPENT_AGAIN, new_report
 from popdesign.population.prior import Population
 from popdesign.population.trial import Course, Trial
 from popdesign.runtime.draws import replicated_uniforms, stream
@@ -30,17 +35,13 @@ from popdesign.runtime.packs import LANES
 from popdesign.runtime.threads import in_order, report_progress, stop_flag
 
 REPLICATES = LANES
-FIRST_SUBJECTS = 32  # of each replicate
 WORK_LIMIT = 8e8  # packs of nodes times samples: about half a minute in closed form
 _JOB_WORK = 1.5e5  # a few milliseconds; less than two of these is done on the calling thread
 _JOB_SUBJECTS = 256
 _SUBJECTS_A_CONTROL = 4
 _WELL_FITTED = 0.02  # the outer error below which fewer controls are not tried
 _MOST_BLOCKS = 512
-_CONVERGENCE = 1.6  # subjects grow as this power of the precision; 2 for plain draws
 _COST_OF_A_STATE = 3  # in a stepper, against a sample in closed form
-_STAGE_COST = 3  # against the stage before
-_HOPELESS = 10  # times the work that is left
 _THOROUGH = 3  # the stage
 
 
@@ -57,35 +58,28 @@ def _tails(random: int) -> tuple[float, float]:
     return 0.14 * strength, 0.085 * strength
 
 
-def _round_size(subjects: float) -> int:
-    """The next power of two, or one and a half times one: Sobol points are even at those sizes."""
-    power = 1 << math.ceil(math.log2(subjects))
-    return 3 * power // 4 if subjects <= 3 * power // 4 else power
-
-
 class Simulation:
     """Two simulations with one seed use the same draws, so their difference is precise."""
 
     def __init__(
-        self, trial: Trial, seed: int, stage: int = 0, subjects: int = FIRST_SUBJECTS
+        self, trial: Trial, seed: int, plan: Plan | None = None, subjects: int = FIRST_SUBJECTS
     ) -> None:
-        self.trial, self.work, self.failures = trial, 0.0, 0
+        self.trial, self.stage, self.work, self.failures = trial, 0, 0.0, 0
         self._sources = [stream(seed, arm) for arm in range(len(trial.courses))]
         self._screen, size = Screen(trial), len(trial.population.names)
         self._controls = 1 + size, 1 + size + size * (size + 1) // 2
         self._blocks = min(max(1 << (self._controls[1] - 1).bit_length(), 64), _MOST_BLOCKS)
         refuse_wrong_scores(trial)
-        self._restart(stage)
-        self.grow(subjects)
+        self._restart(plan or first_plan(trial.population.random), subjects)
 
-    def _restart(self, stage: int) -> None:
-        population, arms = self.trial.population, len(self.trial.courses)
-        self.stage, self.subjects = stage, 0
-        self._effort = effort_of(population.random, stage)
+    def _restart(self, plan: Plan, subjects: int) -> None:
+        arms, size = len(self.trial.courses), len(self.trial.population.names)
+        self.plan, self.subjects, self._spent = plan, 0, np.zeros(2)
         self._counts = np.zeros((arms, self._blocks))
-        self._sums = np.zeros((arms, self._blocks, row_size(len(population.names)), LANES))
-        packs = REPLICATES * (2 << self._effort.level) * (1 + 1.5 * min(stage, 2))
+        self._sums = np.zeros((arms, self._blocks, row_size(size), LANES))
+        packs = REPLICATES * packs_of(plan.efforts[0]) * (1 if len(plan.chances) else 0.4)
         self._subject_cost = packs * sum(map(self._pack_cost, self.trial.courses))
+        self.grow(subjects)
 
     def _pack_cost(self, course: Course) -> float:
         events = len(course.record.rows) + len(course.record.events)
@@ -105,7 +99,7 @@ class Simulation:
             new_report(population.random),
         )
         solvers = course.integration_solvers(adequate_tolerance(course))
-        setting = solvers, course.record, population.prior, self._effort
+        setting = solvers, course.record, population.prior, self.plan
         failed = subject_rows(
             *setting, generators(), _complete(population), subjects, rows, report, stop_flag()
         )
@@ -124,20 +118,23 @@ class Simulation:
         for (arm, numbers), (rows, report) in zip(jobs, results, strict=True):
             add_to_blocks(rows, numbers.start, self._sums[arm], self._counts[arm])
             work += report[SPENT] * self._pack_cost(self.trial.courses[arm])
+            self._spent += report[SPENT : SPENT_AGAIN + 1]
             self.failures += int(report[IGNORED])
             report_progress("Simulating subjects", numbers.stop - self.subjects, added)
         self.subjects, self.work, self._subject_cost = subjects, self.work + work, work / added
         self._summarise()
 
-    def _averages(self, controls: int) -> tuple[Bracket, Errors, np.ndarray]:
+    def _averages(self, controls: int) -> tuple[Bracket, Errors, Bracket]:
         size, used = len(self.trial.population.names), min(self.subjects, self._blocks)
-        found = np.zeros((4, REPLICATES, size, size))
+        found = np.zeros((PARTS, REPLICATES, size, size))
         for sums, counts, course in zip(self._sums, self._counts, self.trial.courses, strict=True):
             add_average(sums[:used], counts[:used], controls, float(course.arm.subjects), found)
-        bracket = Bracket(
-            found[ADJUSTED], found[MEAN_GAP], found[MEAN_COMPLETE].sum(0) / REPLICATES
-        )
-        return bracket, errors(bracket, found[PLAIN]), found[PLAIN]
+        complete = found[INFORMATION].sum(0) / REPLICATES
+        first = Bracket(found[FIRST_SQUARE], found[FIRST_GAP], complete)
+        bracket = Bracket(found[ADJUSTED], found[GAP], complete)
+        if len(self.plan.chances):
+            bracket = with_positive_gap(bracket)
+        return bracket, errors(bracket, first), first
 
     def _summarise(self) -> None:
         """With all controls, unless there are too few subjects to fit them well."""
@@ -151,38 +148,34 @@ class Simulation:
                 or simpler[1].low > 0 == chosen[1].low
             ):
                 chosen = simpler
-        self.bracket, self.errors, squares = chosen
+        self.bracket, self.errors, self._first = chosen
         if not self.errors.resolved:
-            self.bracket = self._screen.screened(self.bracket, squares, self.stage >= _THOROUGH)
+            self.bracket = self._screen.screened(self.bracket, self._first, self.stage >= _THOROUGH)
             self.errors = errors(self.bracket)
+
+    def plan_at(self, stage: int) -> Plan:
+        """With rechecks fitted to what is known so far."""
+        arms, outer = [course.arm.subjects for course in self.trial.courses], self.errors.outer
+        widest = min(outer[0] * (len(outer) - 1), 2 * outer[1:].max())
+        noise = widest / STUDENT * math.sqrt(REPLICATES * self.subjects * len(arms))
+        yardstick = yardstick_of(self.errors.best, self._first) * math.sqrt(sum(arms))
+        return plan_for(self.trial.population.random, stage, yardstick, noise)
+
+    def _progress(self) -> Progress:
+        gap = largest_gap(self.errors.best, self._first) if self.stage else 0.0
+        size = self.stage, self.subjects, len(self._sources)
+        cost = self.work, self._subject_cost, self._spent[1] / max(self._spent[0], 1)
+        return Progress(self.errors, *size, *cost, gap)
 
     def refine(self, tolerance: float, work_limit: float = WORK_LIMIT) -> bool:
         """One step towards the tolerance. False if the limit leaves no hope of it."""
-        allowed = np.append(tolerance, np.full(len(self.errors.outer) - 1, 4 * tolerance))
-        inner, outer = self.errors.inner / allowed, self.errors.outer / allowed
-        growth = (outer / np.maximum(1 - inner, 0.4)).max() ** _CONVERGENCE
-        affordable = (work_limit - self.work) / self._subject_cost
-        if self.work > work_limit / 6 and growth * self.subjects > _HOPELESS * affordable:
+        if not (step := next_step(self._progress(), tolerance, work_limit)):
             return False
-        if self._next_stage_pays(inner.max(), outer.max(), growth, affordable):
-            subjects = min(self.subjects // 2, int(affordable / _STAGE_COST))
-            self._restart(self.stage + 1)
-            self.grow(max(subjects, FIRST_SUBJECTS))
-            return True
-        subjects = _round_size(self.subjects * min(max(growth, 1.2), 4))
-        subjects = min(subjects, self.subjects + int(affordable))
-        if subjects < 1.2 * self.subjects:
-            return False
-        self.grow(subjects)
+        plan = self.plan_at(step.stage) if step.stage else self.plan
+        if step.stage > self.stage:
+            self.stage = step.stage
+            self._restart(plan, step.subjects)
+        else:
+            self.plan = plan
+            self.grow(step.subjects)
         return True
-
-    def _next_stage_pays(
-        self, inner: float, outer: float, growth: float, affordable: float
-    ) -> bool:
-        """Inner error adds to the outer noise too, so long runs want less of it."""
-        bearable = 0.7 if growth < 2.5 else 0.35 if self.stage else 0.15
-        subjects = affordable / _STAGE_COST
-        if inner <= bearable or self.stage == LAST_STAGE or subjects < FIRST_SUBJECTS:
-            return False
-        staying = inner + outer * math.sqrt(self.subjects / (self.subjects + affordable))
-        return inner / 4 + outer * math.sqrt(self.subjects / subjects) < max(staying, 1)

@@ -16,6 +16,7 @@ class Effort(NamedTuple):
     restarts: int  # packs of starting points in a search for other modes and ridges
     wary: bool  # whether every subject gets that search
     scale: float  # of the proposal, against the posterior's spread
+    components: int = 1  # at most
 
 
 # For each stage: doublings of the nodes, the unease, the surprise, and the restarts.
@@ -29,19 +30,27 @@ _STAGES = (
     (7, 0.0, 0.0, 8),
 )
 _FIRST_WARY = 2
+RESTART_COST = 40  # in packs of nodes
 LAST_STAGE = len(_STAGES) - 1
+
+
+def effort_with(
+    random: int, level: int, doublings: int, effective: float, restarts: int, components: int
+) -> Effort:
+    """A wary one, which may double its nodes until they are worth `effective` first lattices.
+
+    A lattice is most accurate when its nodes on an axis lie about one SD apart.
+    """
+    level = min(level, LEVELS - 1)
+    nodes, top_level = LANES << level, min(level + doublings, LEVELS - 1)
+    scale = min(0.95 + 0.38 * nodes ** (1 / random), 2.6)
+    return Effort(level, top_level, effective * nodes, 0.0, 0.0, restarts, True, scale, components)
 
 
 @cache
 def effort_of(random: int, stage: int) -> Effort:
-    """A lattice is most accurate when its nodes on an axis lie about one SD apart."""
     if not random:
         return Effort(0, 0, 0.0, 1.0, 1.0, 0, False, 1.0)
     doublings, unease, surprise, restarts = _STAGES[stage]
-    level = min(random - 1, 4) + doublings
-    nodes = LANES << level
-    scale = min(max(0.68 * nodes ** (1 / random), 1.1), 2.6)
-    top_level = min(level + 4 + stage // 2, LEVELS - 1)
-    return Effort(
-        level, top_level, 0.5 * nodes, unease, surprise, restarts, stage >= _FIRST_WARY, scale
-    )
+    effort = effort_with(random, min(random - 1, 4) + doublings, 4 + stage // 2, 0.5, restarts, 10)
+    return effort._replace(unease=unease, surprise=surprise, wary=stage >= _FIRST_WARY)

@@ -7,7 +7,6 @@ import numpy as np
 from popdesign.population.efforts import Effort
 from popdesign.population.prior import Prior
 from popdesign.population.proposal import (
-    MOST_COMPONENTS,
     Proposal,
     node_density,
     shape_component,
@@ -91,7 +90,7 @@ def add_modes(
     proposal: Proposal, masses: np.ndarray, search: Search, found: Pack, effort: Effort
 ) -> None:
     heaviest = max(lane_max(found), masses[0])
-    while proposal.used[0] < MOST_COMPONENTS:
+    while proposal.used[0] < effort.components:
         share_nodes(proposal, masses, effort.level)
         needed = _node_share(proposal, search, found - heaviest) > _COVERED
         found = where(needed, found, -math.inf)

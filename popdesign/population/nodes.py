@@ -37,8 +37,8 @@ NEGLIGIBLE_DISTANCE = 4.75
 # A node: the exponent and factor of its weight, its volume, its position, then direct scores.
 LOG_WEIGHT, WEIGHT, VOLUME, PLACE = range(4)
 # A report: the lane, from 1, of a failure that matters; how many failures there were; the packs of
-# nodes spent; then the latent inputs of that failure.
-FATAL, IGNORED, SPENT, FAILED_INPUTS = range(4)
+# nodes spent, and how many of them on rechecks; then the latent inputs of that failure.
+FATAL, IGNORED, SPENT, SPENT_AGAIN, FAILED_INPUTS = range(5)
 
 
 class Nodes(NamedTuple):

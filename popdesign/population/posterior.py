@@ -10,7 +10,7 @@ import numpy as np
 
 from popdesign.model.frame import bind, copy_subject, inputs
 from popdesign.model.layout import Record, Solver
-from popdesign.population.efforts import Effort
+from popdesign.population.efforts import RESTART_COST, Effort
 from popdesign.population.modes import add_modes, scattered_modes, share_nodes, take_mode
 from popdesign.population.nodes import (
     SPENT,
@@ -21,7 +21,6 @@ from popdesign.population.nodes import (
 )
 from popdesign.population.prior import Prior
 from popdesign.population.proposal import (
-    MOST_COMPONENTS,
     Proposal,
     new_proposal,
     shift_at_random,
@@ -35,8 +34,6 @@ from popdesign.runtime.packs import (
     copy,
     lane,
 )
-
-_RESTART_COST = 40  # in packs of nodes
 
 
 class Integrator(NamedTuple):
@@ -66,19 +63,20 @@ def new_integrator(
     return Integrator(
         new_search(solvers[0], random),
         new_search(solvers[1], random),
-        new_proposal(random, generators),
-        new_nodes(solvers[2], prior, MOST_COMPONENTS << effort.top_level, report),
-        np.empty(MOST_COMPONENTS),
+        new_proposal(random, effort.components, generators),
+        new_nodes(solvers[2], prior, effort.components << effort.top_level, report),
+        np.empty(effort.components),
     )
 
 
 @step
-def _refit_all(integrator: Integrator, scale: float) -> None:
+def _refit_all(integrator: Integrator, weights: Weights, scale: float) -> None:
     proposal, first = integrator.proposal, 0
     for component in range(proposal.used[0]):
         last = first + (1 << proposal.levels[component])
         own, scratch = integrator.nodes.table[first:last], integrator.restart.trial
-        integrator.masses[component], first = refit(proposal, component, own, scratch, scale), last
+        share, first = refit(proposal, component, own, scratch, scale), last
+        integrator.masses[component] = share + weights.log_scale + math.log(weights.total + 1e-300)
 
 
 @inlined
@@ -94,18 +92,20 @@ def _look_further(
     integrator: Integrator, prior: Prior, effort: Effort, index: int, key: int
 ) -> None:
     copy_subject(integrator.search.solver, index, integrator.restart.solver)
-    integrator.nodes.report[SPENT] += _RESTART_COST * effort.restarts
+    integrator.nodes.report[SPENT] += RESTART_COST * effort.restarts
     for attempt in range(effort.restarts):
         found = scattered_modes(integrator.restart, prior, mixed(key, attempt))
         add_modes(integrator.proposal, integrator.masses, integrator.restart, found, effort)
 
 
 @step
-def _explore(integrator: Integrator, prior: Prior, effort: Effort, key: int) -> Weights:
+def _explore(
+    integrator: Integrator, prior: Prior, effort: Effort, weights: Weights, key: int
+) -> Weights:
     """For a posterior that is far from normal: more nodes, and components refitted to them."""
     level = min(effort.level + 1, effort.top_level)
     while True:
-        _refit_all(integrator, effort.scale)
+        _refit_all(integrator, weights, effort.scale)
         weights = _weigh_freely(integrator, prior, level, mixed(key, level))
         if weights.effective >= effort.effective or level >= effort.top_level:
             return weights
@@ -141,5 +141,25 @@ def weigh_subject(
         if not (looked or surprise < effort.surprise):
             _look_further(integrator, prior, effort, index, mixed(key, -1))
             if proposal.used[0] > 1:
-                _weigh_freely(integrator, prior, effort.level, mixed(key, -4))
-    return _explore(integrator, prior, effort, mixed(key, -3))
+                weights = _weigh_freely(integrator, prior, effort.level, mixed(key, -4))
+    return _explore(integrator, prior, effort, weights, mixed(key, -3))
+
+
+@step
+def weigh_deeper(
+    integrator: Integrator, prior: Prior, effort: Effort, index: int, key: int
+) -> Weights:
+    """Adds to the proposal that a lesser effort has left, and draws fresh nodes from it."""
+    _look_further(integrator, prior, effort, index, mixed(key, -1))
+    weights = _weigh_freely(integrator, prior, effort.level, key)
+    return _explore(integrator, prior, effort, weights, mixed(key, -3))
+
+
+@step
+def weigh_finer(integrator: Integrator, prior: Prior, most: Effort, key: int) -> Weights:
+    """Twice as many fresh nodes from the proposal as it stands."""
+    proposal = integrator.proposal
+    for component in range(proposal.used[0]):
+        proposal.levels[component] = min(proposal.levels[component] + 1, most.top_level)
+    shift_at_random(proposal, key)
+    return weigh_lattices(integrator.nodes, prior, proposal, proposal.means[0], np.int64(-1))

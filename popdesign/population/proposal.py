@@ -27,8 +27,6 @@ from popdesign.runtime.packs import (
     sqrt,
 )
 
-MOST_COMPONENTS = 10
-
 
 class Proposal(NamedTuple):
     means: Packs
@@ -42,10 +40,10 @@ class Proposal(NamedTuple):
 
 
 @allocating
-def new_proposal(random: int, generators: np.ndarray) -> Proposal:
-    vectors = as_packs(np.empty((2, MOST_COMPONENTS, random, LANES)))
-    matrices = as_packs(np.empty((2, MOST_COMPONENTS, random, random, LANES)))
-    integers, heights = np.zeros(MOST_COMPONENTS + 1, np.int64), np.empty(MOST_COMPONENTS)
+def new_proposal(random: int, components: int, generators: np.ndarray) -> Proposal:
+    vectors = as_packs(np.empty((2, components, random, LANES)))
+    matrices = as_packs(np.empty((2, components, random, random, LANES)))
+    integers, heights = np.zeros(components + 1, np.int64), np.empty(components)
     return Proposal(
         vectors[0],
         matrices[0],

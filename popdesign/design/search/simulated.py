@@ -2,30 +2,33 @@
 
 import math
 from copy import copy
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from popdesign.design.search.space import Space
 from popdesign.fisher.bracket import best_estimate
 from popdesign.fisher.exact import Estimate, exact_estimate, first_estimate
-from popdesign.fisher.simulated import FIRST_SUBJECTS, Simulation
+from popdesign.fisher.pacing import FIRST_SUBJECTS
+from popdesign.fisher.simulated import Simulation
+from popdesign.fisher.subject_scores import Plan
 from popdesign.population.trial import Course, Trial
 from popdesign.runtime.errors import ModelError
 from popdesign.study.designs import Arm
 
 
-class Level(NamedTuple):
+@dataclass(frozen=True)
+class Level:
     """The stage and subjects of a simulation, and the work that one arm takes."""
 
     stage: int
     subjects: int
     work: float
+    plan: Plan = field(compare=False)
 
     def cheaper(self, factor: int) -> "Level":
         subjects = max(self.subjects // factor // FIRST_SUBJECTS, 1) * FIRST_SUBJECTS
-        return Level(self.stage, subjects, self.work * subjects / self.subjects)
+        return replace(self, subjects=subjects, work=self.work * subjects / self.subjects)
 
 
 def level_for(trial: Trial, tolerance: float, seed: int, effort: float) -> Level | None:
@@ -33,7 +36,9 @@ def level_for(trial: Trial, tolerance: float, seed: int, effort: float) -> Level
     estimate = exact_estimate(trial, min(tolerance, 0.5), seed, effort)
     if not isinstance(estimate, Simulation):
         return None
-    return Level(estimate.stage, estimate.subjects, estimate.work / len(trial.courses))
+    return Level(
+        estimate.stage, estimate.subjects, estimate.work / len(trial.courses), estimate.plan
+    )
 
 
 def alone(trial: Trial, arm: Arm) -> Trial:
@@ -56,7 +61,7 @@ class SimulatedArm:
     def _estimate(self, trial: Trial) -> Estimate:
         if self._level is None:
             return first_estimate(trial, self._seed)
-        return Simulation(trial, self._seed, self._level.stage, self._level.subjects)
+        return Simulation(trial, self._seed, self._level.plan, self._level.subjects)
 
     def _matrix(self, point: np.ndarray) -> np.ndarray:
         arm = self._space.arm_at(self._index, point)

@@ -1,0 +1,76 @@
+"""What a simulation should do next: add subjects, give each of them more work, or stop."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from popdesign.fisher.bracket import Errors
+from popdesign.fisher.plans import LAST_STAGE
+
+FIRST_SUBJECTS = 32  # of each replicate
+_SETTLED = 512  # subjects, with fewer of whom the regression may be all noise
+_CONVERGENCE = 1.6  # subjects grow as this power of the precision; 2 for plain draws
+_STAGE_COST = 2  # against the stage before
+_BUSY = 0.4  # the rechecks' share of the work, beyond which everybody had better get more
+_SWAMPED = 10.0  # the same for the gap before rechecks, over the information along any direction
+_LONG = 3e7  # work from which a round too many costs more than a look too many
+# Shares of the limit on work, and how many times the limit may still seem needed after each.
+_HOPES = (0.03, 5.0), (0.1, 2.5), (0.3, 1.5)
+
+
+class Progress(NamedTuple):
+    errors: Errors
+    stage: int
+    subjects: int  # of each replicate and arm
+    arms: int
+    work: float
+    subject_cost: float
+    rechecking: float  # its share of this stage's work
+    first_gap: float  # over the information, along the worst direction
+
+
+class Step(NamedTuple):
+    stage: int
+    subjects: int
+
+
+def _round_size(subjects: float) -> int:
+    """The next power of two, or one and a half times one: Sobol points are even at those sizes."""
+    power = 1 << math.ceil(math.log2(subjects))
+    return 3 * power // 4 if subjects <= 3 * power // 4 else power
+
+
+def _is_hopeless(now: Progress, growth: float, work_limit: float) -> bool:
+    needed = (now.work + (growth - 1) * now.subjects * now.subject_cost) / work_limit
+    hopes = _HOPES if now.subjects * now.arms >= _SETTLED else _HOPES[-1:]
+    return any(now.work > share * work_limit and needed > most for share, most in hopes)
+
+
+def _next_stage_pays(now: Progress, inner: float, outer: float, growth: float) -> bool:
+    """Inner error adds to the outer noise too, so long runs want less of it."""
+    if not now.stage:
+        return inner > (0.7 if growth < 2.5 else 0.15)
+    if growth > 4 and now.rechecking > _BUSY:
+        return True
+    if now.subjects < (_SETTLED // 4 if now.errors.low else _SETTLED):
+        return False
+    bearable = max(0.6 if growth < 2.5 else 0.25, 0.15 * outer)
+    return inner > bearable or (growth > 4 and now.first_gap > _SWAMPED)
+
+
+def next_step(now: Progress, tolerance: float, work_limit: float) -> Step | None:
+    """None if the limit leaves no hope of the tolerance."""
+    allowed = np.append(tolerance, np.full(len(now.errors.outer) - 1, 4 * tolerance))
+    inner, outer = now.errors.inner / allowed, now.errors.outer / allowed
+    growth = (outer / np.maximum(1 - inner, 0.7 if now.stage else 0.4)).max() ** _CONVERGENCE
+    if _is_hopeless(now, growth, work_limit):
+        return None
+    affordable = (work_limit - now.work) / now.subject_cost
+    room = now.stage < LAST_STAGE and affordable > _STAGE_COST * now.subjects
+    if room and _next_stage_pays(now, inner.max(), outer.max(), growth):
+        return Step(now.stage + 1, max(now.subjects // 2, FIRST_SUBJECTS))
+    most = 4 if growth > 12 or now.work < _LONG else 2
+    subjects = _round_size(now.subjects * min(max(growth, 1.2), most))
+    subjects = min(subjects, now.subjects + int(affordable))
+    return Step(now.stage, subjects) if subjects >= 1.2 * now.subjects else None
