@@ -9,8 +9,9 @@ from popdesign.design.criteria import Criterion
 from popdesign.design.schedules import naming
 from popdesign.fisher.bracket import Bracket, half_width
 from popdesign.fisher.exact import Estimate, first_estimate
+from popdesign.fisher.first_order import REPLICATES
 from popdesign.fisher.precision import Precision
-from popdesign.fisher.simulated import REPLICATES, WORK_LIMIT
+from popdesign.fisher.simulated import WORK_LIMIT
 from popdesign.population.trial import Trial
 from popdesign.runtime.threads import in_order, report_progress, run_all, thread_count
 from popdesign.study.candidate_set import Candidates

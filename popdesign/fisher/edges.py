@@ -7,8 +7,8 @@ misses a term if the parameter moves a jump past a sample, and random effects mo
 import numpy as np
 
 from popdesign.fisher.moments import random_cases
+from popdesign.language.expressions import COMPARISONS
 from popdesign.language.tree import Call, Expression
-from popdesign.model.translate import COMPARISONS
 from popdesign.population.cases import from_packs, to_packs
 from popdesign.population.failures import refuse_hidden_jumps
 from popdesign.population.predictions import predict

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from popdesign.fisher.bracket import half_width
-from popdesign.fisher.simulated import REPLICATES
+from popdesign.fisher.first_order import REPLICATES
 from popdesign.population.cases import in_every_lane
 from popdesign.population.efforts import effort_of
 from popdesign.population.marginal import integrate

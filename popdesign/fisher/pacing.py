@@ -13,7 +13,8 @@ _SETTLED = 512  # subjects, with fewer of whom the regression may be all noise
 _CONVERGENCE = 1.6  # subjects grow as this power of the precision; 2 for plain draws
 _STAGE_COST = 2  # against the stage before
 _BUSY = 0.4  # the rechecks' share of the work, beyond which everybody had better get more
-_SWAMPED = 10.0  # the same for the gap before rechecks, over the information along any direction
+_SWAMPED = 3.0  # the same for the gap before rechecks, over the information along any direction
+_MOST_TEMPERED = 1.6  # times its own noise, since early rounds can be wild
 _LONG = 3e7  # work from which a round too many costs more than a look too many
 # Shares of the limit on work, and how many times the limit may still seem needed after each.
 _HOPES = (0.03, 5.0), (0.1, 2.5), (0.3, 1.5)
@@ -74,3 +75,16 @@ def next_step(now: Progress, tolerance: float, work_limit: float) -> Step | None
     subjects = _round_size(now.subjects * min(max(growth, 1.2), most))
     subjects = min(subjects, now.subjects + int(affordable))
     return Step(now.stage, subjects) if subjects >= 1.2 * now.subjects else None
+
+
+def tempered(errors: Errors, before: Errors, growth: float) -> Errors:
+    """A run stops at its first narrow interval, which favours those that are narrow by luck.
+
+    So the criterion's noise is pooled with what the round before promised, if that is more.
+    """
+    found, promised = errors.outer[0], before.outer[0] * growth ** (-1 / _CONVERGENCE)
+    if not promised > found:
+        return errors
+    extra = min(math.hypot(found, promised) / math.sqrt(2), _MOST_TEMPERED * found) - found
+    outer = np.append(found + extra, errors.outer[1:])
+    return errors._replace(low=max(errors.low - extra, 0.0), high=errors.high + extra, outer=outer)

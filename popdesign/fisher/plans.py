@@ -11,6 +11,7 @@ from popdesign.population.efforts import RESTART_COST, Effort, effort_of, effort
 from popdesign.runtime.packs import LANES
 
 LAST_STAGE = 8
+_FEW = 3  # random effects
 _WARY_LEVEL = 3  # from here on, a search for other modes costs no more than the nodes
 _FINER_COST = 1.6  # against the first integration
 _NOISES = 0.3, 5.0  # beyond these, the rechecks themselves decide it
@@ -24,11 +25,12 @@ def first_plan(random: int) -> Plan:
 
 @cache
 def _efforts(random: int, stage: int) -> tuple[Effort, Effort, Effort]:
-    level = effort_of(random, 0).level + stage - 1
+    """In few dimensions, twice the nodes gain so much that they are worth it at once."""
+    level = effort_of(random, 0).level + stage - (random > _FEW)
     restarts = min(max(level - _WARY_LEVEL, 1), 4)
     usual = effort_with(random, level, 2, 0.5, restarts, 8)
     return (
-        usual._replace(unease=0.05, surprise=0.2, wary=level >= _WARY_LEVEL),
+        usual._replace(unease=0.05, surprise=0.2, wary=level >= _WARY_LEVEL + (random <= _FEW)),
         effort_with(random, level, 3, 4.0, 2 * restarts, 16),
         effort_with(random, level + 1, 4, 24.0, 8 + 8 * restarts, 48),
     )

@@ -18,8 +18,9 @@ from popdesign.fisher.exact_kernel import (
     row_size,
     subject_rows,
 )
+from popdesign.fisher.first_order import REPLICATES
 from popdesign.fisher.identifiability import Screen
-from popdesign.fisher.pacing import FIRST_SUBJECTS, Progress, next_step
+from popdesign.fisher.pacing import FIRST_SUBJECTS, Progress, next_step, tempered
 from popdesign.fisher.plans import first_plan, largest_gap, packs_of, plan_for, yardstick_of
 from popdesign.fisher.regression import ADJUSTED, add_average, add_to_blocks
 from popdesign.fisher.solver_accuracy import adequate_tolerance
@@ -34,7 +35,6 @@ from popdesign.runtime.memo import remembered
 from popdesign.runtime.packs import LANES
 from popdesign.runtime.threads import in_order, report_progress, stop_flag
 
-REPLICATES = LANES
 WORK_LIMIT = 8e8  # packs of nodes times samples: about half a minute in closed form
 _JOB_WORK = 1.5e5  # a few milliseconds; less than two of these is done on the calling thread
 _JOB_SUBJECTS = 256
@@ -172,10 +172,12 @@ class Simulation:
         if not (step := next_step(self._progress(), tolerance, work_limit)):
             return False
         plan = self.plan_at(step.stage) if step.stage else self.plan
+        before, growth = self.errors, step.subjects / self.subjects
         if step.stage > self.stage:
             self.stage = step.stage
             self._restart(plan, step.subjects)
         else:
             self.plan = plan
             self.grow(step.subjects)
+        self.errors = tempered(self.errors, before, growth)
         return True
