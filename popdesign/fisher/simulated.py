@@ -33,10 +33,16 @@ from popdesign.population.trial import Course, Trial
 from popdesign.runtime.draws import replicated_uniforms, stream
 from popdesign.runtime.memo import remembered
 from popdesign.runtime.packs import LANES
-from popdesign.runtime.threads import in_order, report_progress, stop_flag
+from popdesign.runtime.threads import (
+    free_threads,
+    in_order,
+    report_progress,
+    side_by_side,
+    stop_flag,
+)
 
 WORK_LIMIT = 8e8  # packs of nodes times samples: about half a minute in closed form
-_JOB_WORK = 1.5e5  # a few milliseconds; less than two of these is done on the calling thread
+_JOB_WORK, _LEAST_JOB = 1.5e5, 8e3  # some milliseconds, and half of one
 _JOB_SUBJECTS = 256
 _SUBJECTS_A_CONTROL = 4
 _WELL_FITTED = 0.02  # the outer error below which fewer controls are not tried
@@ -107,14 +113,21 @@ class Simulation:
             raise failed_subject(course, subjects.cases, failed, report)
         return rows, report
 
+    def _jobs(self, subjects: int) -> tuple[list[tuple[int, range]], bool]:
+        """And whether they are quick. How they are cut changes no result."""
+        added, arms = subjects - self.subjects, range(len(self._sources))
+        work = added * self._subject_cost
+        quick = work < 2 * _JOB_WORK
+        parts = min(free_threads(), work / _LEAST_JOB) if quick else work / _JOB_WORK
+        step = min(math.ceil(added / max(parts // len(arms), 1)), _JOB_SUBJECTS)
+        cuts = [*range(self.subjects, subjects, step), subjects]
+        return [(arm, range(*cut)) for cut in pairwise(cuts) for arm in arms], quick
+
     def grow(self, subjects: int) -> None:
         """To this many in each replicate and arm."""
-        added, arms, work = subjects - self.subjects, range(len(self._sources)), 0.0
-        quick = added * self._subject_cost < 2 * _JOB_WORK
-        step = added if quick else math.ceil(_JOB_WORK * len(arms) / self._subject_cost)
-        cuts = [*range(self.subjects, subjects, min(step, _JOB_SUBJECTS)), subjects]
-        jobs = [(arm, range(*cut)) for cut in pairwise(cuts) for arm in arms]
-        results = map(self._run, jobs) if quick else in_order(self._run, jobs)
+        added, work = subjects - self.subjects, 0.0
+        jobs, quick = self._jobs(subjects)
+        results = side_by_side(self._run, jobs) if quick else in_order(self._run, jobs)
         for (arm, numbers), (rows, report) in zip(jobs, results, strict=True):
             add_to_blocks(rows, numbers.start, self._sums[arm], self._counts[arm])
             work += report[SPENT] * self._pack_cost(self.trial.courses[arm])

@@ -30,6 +30,7 @@ _STAGES = (
     (7, 0.0, 0.0, 8),
 )
 _FIRST_WARY = 2
+_MOST_PACKS = 2**17  # of nodes, kept at once
 RESTART_COST = 40  # in packs of nodes
 LAST_STAGE = len(_STAGES) - 1
 
@@ -44,6 +45,7 @@ def effort_with(
     level = min(level, LEVELS - 1)
     nodes, top_level = LANES << level, min(level + doublings, LEVELS - 1)
     scale = min(0.95 + 0.38 * nodes ** (1 / random), 2.6)
+    components = min(components, max(_MOST_PACKS >> top_level, 16))
     return Effort(level, top_level, effective * nodes, 0.0, 0.0, restarts, True, scale, components)
 
 

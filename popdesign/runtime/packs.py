@@ -15,7 +15,6 @@ from numba.core import cgutils, imputils, types
 from numba.core.typeconv import Conversion
 from numba.core.typing import templates
 from numba.extending import intrinsic, lower_builtin, lower_cast, models, register_model
-from numba.np.arrayobj import populate_array
 
 from popdesign.runtime.jit import inlined
 from popdesign.runtime.vector_math import LANES, OPERATIONS, PACK, Vector
@@ -150,7 +149,10 @@ def _view(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) ->
     strides = [size]
     for length in shape[:0:-1]:
         strides.insert(0, builder.mul(strides[0], length))
-    populate_array(view, builder.inttoptr(data, view.data.type), shape, strides, size, None)
+    start = builder.inttoptr(data, view.data.type)
+    context.populate_array(
+        view, data=start, shape=shape, strides=strides, itemsize=size, meminfo=None
+    )
     return view
 
 

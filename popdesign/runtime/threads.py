@@ -1,9 +1,10 @@
 """Running independent jobs on threads, with progress and prompt interruption."""
 
+import math
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -87,6 +88,19 @@ def in_order(function: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator
         stop[0] = 1
         for future in waiting:
             future.cancel()
+
+
+def free_threads() -> int:
+    """How many a caller can use. A job on the pool has only its own."""
+    return 1 if hasattr(_worker, "stop") else thread_count()
+
+
+def side_by_side(function: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
+    """For a few jobs of milliseconds. The caller takes a share, to save waking it again."""
+    threads = free_threads()
+    own = math.ceil(len(jobs) / threads)
+    others = [_pool(threads, os.getpid()).submit(_run, function, job, _NEVER) for job in jobs[own:]]
+    return [*map(function, jobs[:own]), *(future.result() for future in others)]
 
 
 def run_all(function: Callable[[Job], Result], jobs: Iterable[Job], label: str) -> list[Result]:

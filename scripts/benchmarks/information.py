@@ -135,7 +135,8 @@ def _whole_processes() -> Iterator[Measurement]:
 
 
 def measurements() -> Iterator[Measurement]:
-    yield _exact("warfarin", "rich", "no slower than first order, then half")
+    yield _exact("warfarin", "rich", "no slower than first order")
+    yield _exact("warfarin", "rich", "half of first order", threads=2)
     yield _exact("warfarin", "sparse", "20 times first order at most")
     yield _first_order("warfarin", "fo-block", "30 times faster")
     yield _many_candidates()
