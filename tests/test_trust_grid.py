@@ -86,6 +86,6 @@ def test_a_stored_reference_replaces_only_its_own_row(part, tmp_path):
 
 def test_stored_references_belong_to_todays_studies(part):
     stored = part("references").read_references()
-    assert len(stored) >= 152
+    assert len(stored) >= 153
     for seed, reference in stored.items():
         assert part("studies").generated_study(seed).title == reference.title

@@ -4,7 +4,8 @@ cd scripts; python -m trust_check.references ERROR SECONDS [SEED ...]
 
 computes those with up to three random effects by dense grids, each until its relative 95% error is
 ERROR or for about SECONDS of processor time. It skips a row that is already that good or that
-costly, so it can be stopped and run again. Delete a row to have it computed afresh.
+costly, so it can be stopped and run again. Delete a row to have it computed afresh. The stored rows
+were made with `3e-4 5` for the easy studies, `7e-4 60` for the rest and `7e-4 110` for the hardest.
 """
 
 import csv
@@ -14,12 +15,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from trust_check.dense.sampling import SPREAD
 from trust_check.grid import MOST_RANDOM_EFFECTS, grid_criterion
 from trust_check.studies import generated_study
 
 STORE = Path(__file__).with_name("references.csv")
 SEEDS = range(200)
 _COMPILING_SEEDS = (44, 84)  # between them, they run every kernel
+_WIDER_SPREADS = {111: 2.0}  # only subjects with almost no clearance tell of its residual error
 
 
 class Reference(NamedTuple):
@@ -64,7 +67,7 @@ def compute_references(seeds: Iterable[int], error: float, seconds: float) -> No
         if settled or len(study.random_effects) > MOST_RANDOM_EFFECTS:
             continue
         start = time.process_time()
-        answer = grid_criterion(study, error, seconds)
+        answer = grid_criterion(study, error, seconds, spread=_WIDER_SPREADS.get(seed, SPREAD))
         reference = Reference(seed, study.title, "grid", *answer, time.process_time() - start)
         write_reference(reference)
         print(reference, flush=True)
