@@ -65,11 +65,11 @@ def triangle(part: int, quantities: int) -> int:
 
 
 class Subjects(NamedTuple):
-    """Whom to simulate: a pack holds the subject of one number from each replicate."""
+    """Whom to simulate, eight to a pack."""
 
     cases: Cases
     uniforms: np.ndarray
-    first: int
+    numbers: np.ndarray  # (packs, LANES); negative where a lane only fills up its pack
     key: int
     tails: tuple[float, float]
 
@@ -83,7 +83,7 @@ class Complete(NamedTuple):
 
 
 @step
-def _simulate(
+def simulate_pack(
     solver: Solver, prior: Prior, subjects: Subjects, pack: int, truth: Packs, report: np.ndarray
 ) -> Pack:
     """Returns each subject's weight."""
@@ -152,15 +152,15 @@ def subject_rows(
     simulator, search = solvers[3], integrator.search
     work = new_scores(len(prior.root), prior.quantities)
     for pack in range(len(rows)):
-        weights = _simulate(simulator, prior, subjects, pack, work.truth, report)
+        weights = simulate_pack(simulator, prior, subjects, pack, work.truth, report)
         if report[FATAL]:
             return pack * LANES + int(report[FATAL]) - 1
         copy_subject(simulator, np.int64(-1), search.solver)
         fill(search.best[POSITION], 0.0)
         modes = find_modes(search, prior)
         for index in range(LANES):
-            if lane(weights, index) > 0:
-                key = mixed(subjects.key, (subjects.first + pack) * LANES + index)
+            if lane(weights, index) > 0 and subjects.numbers[pack, index] >= 0:
+                key = mixed(subjects.key, subjects.numbers[pack, index])
                 who = Subject(index, lane(weights, index), key)
                 score_subject(integrator, prior, plan, modes, work, who)
             if report[FATAL] or stop[0]:

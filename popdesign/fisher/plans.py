@@ -54,6 +54,13 @@ def yardstick_of(information: np.ndarray, first: Bracket) -> np.ndarray:
     return _whitener(information + 0.1 * first.gap.mean(0), first.complete)
 
 
+def influence_of(information: np.ndarray, first: Bracket) -> np.ndarray:
+    """A yardstick of unit size on which a direction counts by the share that it has lost."""
+    rows = yardstick_of(information, first)
+    lost = np.clip(1 - 1 / np.einsum("ia,ab,ib->i", rows, first.complete, rows), 0.01, 1)
+    return rows * (lost / np.linalg.norm(lost))[:, None]
+
+
 def largest_gap(information: np.ndarray, first: Bracket) -> float:
     whitener = _whitener(information, first.complete)
     return np.linalg.eigvalsh(whitener @ first.gap.mean(0) @ whitener.T).max(initial=0.0)

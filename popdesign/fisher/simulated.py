@@ -5,7 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from popdesign.fisher.bracket import STUDENT, Bracket, Errors, errors, with_positive_gap
+from popdesign.fisher.arm_rows import integrated_rows, subjects_of
+from popdesign.fisher.bracket import Bracket, Errors, errors, with_positive_gap
 from popdesign.fisher.edges import refuse_wrong_scores
 from popdesign.fisher.exact_kernel import (
     FIRST_GAP,
@@ -13,32 +14,32 @@ from popdesign.fisher.exact_kernel import (
     GAP,
     INFORMATION,
     PARTS,
-    Complete,
     Subjects,
     row_size,
-    subject_rows,
 )
 from popdesign.fisher.first_order import REPLICATES
 from popdesign.fisher.identifiability import Screen
-from popdesign.fisher.pacing import FIRST_SUBJECTS, Progress, next_step, tempered
-from popdesign.fisher.plans import first_plan, largest_gap, packs_of, plan_for, yardstick_of
+from popdesign.fisher.pacing import FIRST_SUBJECTS, Progress, next_step, round_size, tempered
+from popdesign.fisher.plans import (
+    first_plan,
+    influence_of,
+    largest_gap,
+    packs_of,
+    plan_for,
+    yardstick_of,
+)
 from popdesign.fisher.regression import ADJUSTED, add_average, add_to_blocks
-from popdesign.fisher.solver_accuracy import adequate_tolerance
 from popdesign.fisher.subject_scores import Plan
-from popdesign.population.failures import failed_subject
-from popdesign.population.lattice import generators
-from popdesign.population.nodes import IGNORED, SPENT, SPENT_AGAIN, new_report
-from popdesign.population.prior import Population
+from popdesign.fisher.thinning import Thinning, fitted_thinning, rate_for, thinned_rows
+from popdesign.population.nodes import IGNORED, SPENT, SPENT_AGAIN
 from popdesign.population.trial import Course, Trial
 from popdesign.runtime.draws import replicated_uniforms, stream
-from popdesign.runtime.memo import remembered
 from popdesign.runtime.packs import LANES
 from popdesign.runtime.threads import (
     free_threads,
     in_order,
     report_progress,
     side_by_side,
-    stop_flag,
 )
 
 WORK_LIMIT = 8e8  # packs of nodes times samples: about half a minute in closed form
@@ -48,20 +49,8 @@ _SUBJECTS_A_CONTROL = 4
 _WELL_FITTED = 0.02  # the outer error below which fewer controls are not tried
 _MOST_BLOCKS = 512
 _COST_OF_A_STATE = 3  # in a stepper, against a sample in closed form
+_PILOT = 512  # subjects whose scores are kept, to fit guesses to
 _THOROUGH = 3  # the stage
-
-
-@remembered
-def _complete(population: Population) -> Complete:
-    direct = population.shifts[:, population.random :]
-    places = np.array([next(iter(np.flatnonzero(row)), -1) for row in direct], np.int64)
-    return Complete(population.latent_information, places, direct.sum(1))
-
-
-def _tails(random: int) -> tuple[float, float]:
-    """Heavy enough that the first round meets subjects who are 3 to 4 SD out."""
-    strength = 1 / math.sqrt(max(random, 1))
-    return 0.14 * strength, 0.085 * strength
 
 
 class Simulation:
@@ -75,17 +64,25 @@ class Simulation:
         self._screen, size = Screen(trial), len(trial.population.names)
         self._controls = 1 + size, 1 + size + size * (size + 1) // 2
         self._blocks = min(max(1 << (self._controls[1] - 1).bit_length(), 64), _MOST_BLOCKS)
+        self._size = sum(course.arm.subjects for course in trial.courses)
+        self._thinnings: list[Thinning] = []
         refuse_wrong_scores(trial)
         self._restart(plan or first_plan(trial.population.random), subjects)
 
     def _restart(self, plan: Plan, subjects: int) -> None:
         arms, size = len(self.trial.courses), len(self.trial.population.names)
         self.plan, self.subjects, self._spent = plan, 0, np.zeros(2)
+        self._pilots: list[list[np.ndarray]] = [[] for _ in range(arms)]
         self._counts = np.zeros((arms, self._blocks))
         self._sums = np.zeros((arms, self._blocks, row_size(size), LANES))
-        packs = REPLICATES * packs_of(plan.efforts[0]) * (1 if len(plan.chances) else 0.4)
+        packs = REPLICATES * packs_of(plan.efforts[0]) * (self.rate if len(plan.chances) else 0.4)
         self._subject_cost = packs * sum(map(self._pack_cost, self.trial.courses))
         self.grow(subjects)
+
+    @property
+    def rate(self) -> float:
+        """The usual chance that a subject is integrated."""
+        return self._thinnings[0].rate if self._thinnings else 1.0
 
     def _pack_cost(self, course: Course) -> float:
         events = len(course.record.rows) + len(course.record.events)
@@ -93,32 +90,26 @@ class Simulation:
         cost = min(self.trial.likelihood.cost, _COST_OF_A_STATE * states)
         return (events + 2 * self.trial.population.random) * cost
 
+    def _subjects(self, arm: int, numbers: range, draws: np.ndarray) -> Subjects:
+        """A pack holds the subject of one number from each replicate."""
+        own = np.arange(numbers.start * LANES, numbers.stop * LANES).reshape(-1, LANES)
+        return subjects_of(self.trial.courses[arm], self._sources[arm], draws, own)
+
     def _run(self, job: tuple[int, range]) -> tuple[np.ndarray, np.ndarray]:
-        (arm, numbers), population = job, self.trial.population
-        course, source = self.trial.courses[arm], self._sources[arm]
-        draws = replicated_uniforms(source, numbers, course.slots)
-        subjects = Subjects(
-            course.cases_of(draws), draws, numbers.start, source, _tails(population.random)
-        )
-        rows, report = (
-            np.empty((len(numbers), *self._sums.shape[2:])),
-            new_report(population.random),
-        )
-        solvers = course.integration_solvers(adequate_tolerance(course))
-        setting = solvers, course.record, population.prior, self.plan
-        failed = subject_rows(
-            *setting, generators(), _complete(population), subjects, rows, report, stop_flag()
-        )
-        if failed >= 0 or not np.isfinite(rows.sum()):
-            raise failed_subject(course, subjects.cases, failed, report)
-        return rows, report
+        arm, numbers = job
+        course, thin = self.trial.courses[arm], bool(self._thinnings)
+        draws = replicated_uniforms(self._sources[arm], numbers, course.slots + thin)
+        if not thin:
+            return integrated_rows(course, self.plan, self._subjects(*job, draws))
+        subjects = self._subjects(*job, draws[:, :-1].copy())
+        return thinned_rows(course, self.plan, self._thinnings[arm], subjects, draws[:, -1])
 
     def _jobs(self, subjects: int) -> tuple[list[tuple[int, range]], bool]:
         """And whether they are quick. How they are cut changes no result."""
         added, arms = subjects - self.subjects, range(len(self._sources))
         work = added * self._subject_cost
         quick = work < 2 * _JOB_WORK
-        parts = min(free_threads(), work / _LEAST_JOB) if quick else work / _JOB_WORK
+        parts = min(free_threads(), work / _LEAST_JOB) if quick else work / _JOB_WORK * self.rate
         step = min(math.ceil(added / max(parts // len(arms), 1)), _JOB_SUBJECTS)
         cuts = [*range(self.subjects, subjects, step), subjects]
         return [(arm, range(*cut)) for cut in pairwise(cuts) for arm in arms], quick
@@ -130,6 +121,8 @@ class Simulation:
         results = side_by_side(self._run, jobs) if quick else in_order(self._run, jobs)
         for (arm, numbers), (rows, report) in zip(jobs, results, strict=True):
             add_to_blocks(rows, numbers.start, self._sums[arm], self._counts[arm])
+            if self.stage and numbers.start < _PILOT:
+                self._pilots[arm].append(rows[:, 1 : self._controls[0]].copy())
             work += report[SPENT] * self._pack_cost(self.trial.courses[arm])
             self._spent += report[SPENT : SPENT_AGAIN + 1]
             self.failures += int(report[IGNORED])
@@ -168,29 +161,40 @@ class Simulation:
 
     def plan_at(self, stage: int) -> Plan:
         """With rechecks fitted to what is known so far."""
-        arms, outer = [course.arm.subjects for course in self.trial.courses], self.errors.outer
-        widest = min(outer[0] * (len(outer) - 1), 2 * outer[1:].max())
-        noise = widest / STUDENT * math.sqrt(REPLICATES * self.subjects * len(arms))
-        yardstick = yardstick_of(self.errors.best, self._first) * math.sqrt(sum(arms))
-        return plan_for(self.trial.population.random, stage, yardstick, noise)
+        yardstick = yardstick_of(self.errors.best, self._first) * math.sqrt(self._size)
+        return plan_for(self.trial.population.random, stage, yardstick, self._progress().noise)
 
     def _progress(self) -> Progress:
         gap = largest_gap(self.errors.best, self._first) if self.stage else 0.0
-        size = self.stage, self.subjects, len(self._sources)
-        cost = self.work, self._subject_cost, self._spent[1] / max(self._spent[0], 1)
+        size = self.stage, self.subjects, len(self._sources), self.rate
+        packs = self._spent[0] / (REPLICATES * self.subjects * len(self._sources))
+        cost = self.work, self._subject_cost, packs, self._spent[1] / max(self._spent[0], 1)
         return Progress(self.errors, *size, *cost, gap)
+
+    def thin(self, integrated: int) -> None:
+        """Starts afresh with more subjects, of whom about this many are integrated."""
+        rate = rate_for(self._progress().packs)
+        influence = influence_of(self.errors.best, self._first) * math.sqrt(self._size)
+        for arm, course in enumerate(self.trial.courses):
+            scores = np.concatenate(self._pilots[arm])[:_PILOT]
+            draws = replicated_uniforms(self._sources[arm], range(len(scores)), course.slots)
+            pilot = self._subjects(arm, range(len(scores)), draws)
+            self._thinnings.append(fitted_thinning(course, pilot, scores, influence, rate))
+        self._restart(self.plan, round_size(integrated / rate))
 
     def refine(self, tolerance: float, work_limit: float = WORK_LIMIT) -> bool:
         """One step towards the tolerance. False if the limit leaves no hope of it."""
         if not (step := next_step(self._progress(), tolerance, work_limit)):
             return False
-        plan = self.plan_at(step.stage) if step.stage else self.plan
         before, growth = self.errors, step.subjects / self.subjects
+        self.plan = self.plan_at(step.stage) if step.stage else self.plan
+        if step.thin:
+            self.thin(step.subjects)
+            return True
         if step.stage > self.stage:
             self.stage = step.stage
-            self._restart(plan, step.subjects)
+            self._restart(self.plan, step.subjects)
         else:
-            self.plan = plan
             self.grow(step.subjects)
         self.errors = tempered(self.errors, before, growth)
         return True

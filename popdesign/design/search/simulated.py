@@ -36,9 +36,8 @@ def level_for(trial: Trial, tolerance: float, seed: int, effort: float) -> Level
     estimate = exact_estimate(trial, min(tolerance, 0.5), seed, effort)
     if not isinstance(estimate, Simulation):
         return None
-    return Level(
-        estimate.stage, estimate.subjects, estimate.work / len(trial.courses), estimate.plan
-    )
+    subjects = max(round(estimate.subjects * estimate.rate), FIRST_SUBJECTS)
+    return Level(estimate.stage, subjects, estimate.work / len(trial.courses), estimate.plan)
 
 
 def alone(trial: Trial, arm: Arm) -> Trial:
