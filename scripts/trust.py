@@ -11,8 +11,10 @@ import json
 import sys
 import time
 from pathlib import Path
+from tempfile import gettempdir
 
 import pandas as pd
+from filelock import FileLock
 from trust_check.grid import MOST_RANDOM_EFFECTS
 from trust_check.references import SEEDS, Reference, read_references, write_reference
 from trust_check.studies import generated_study
@@ -29,13 +31,11 @@ REFERENCE_SEED = 10**6
 
 
 def costlier(study, design, work):
-    """On draws of its own, with rechecks from the start, until this much work is done."""
+    """On draws of its own, aiming at a third of the tolerance until this much work is done."""
     chosen = study.design(design)
-    trial = prepare(study, chosen)
-    pilot = Simulation(trial, REFERENCE_SEED)
-    while pilot.work < work / 20 and pilot.refine(DEFAULT_TOLERANCE / 10, 1000 * work):
+    estimate = Simulation(prepare(study, chosen), REFERENCE_SEED)
+    while estimate.work < work / 6 and estimate.refine(DEFAULT_TOLERANCE / 3, 1e6 * work):
         pass
-    estimate = Simulation(trial, REFERENCE_SEED + 1, pilot.plan_at(max(pilot.stage, 1)), 128)
     while (room := work / estimate.work) > 1.2:
         estimate.grow(int(estimate.subjects * min(room, 8)))
     found = from_estimate(chosen, estimate, DEFAULT_TOLERANCE)
@@ -48,7 +48,8 @@ def store_references(work, seeds):
         if len(study.random_effects) > MOST_RANDOM_EFFECTS:
             answer = costlier(study, None, work)
             seconds = time.process_time() - start
-            write_reference(Reference(seed, study.title, "simulation", *answer, seconds))
+            with FileLock(Path(gettempdir(), "popdesign-references.lock")):
+                write_reference(Reference(seed, study.title, "simulation", *answer, seconds))
 
 
 def judged(case, study, design, seed, answer):

@@ -1,4 +1,4 @@
-"""Rechecks by lot close the gap of a poor integration, and move no answer."""
+"""Rechecks and guesses give subjects unequal work by lot, and move no answer."""
 
 from pathlib import Path
 
@@ -28,6 +28,19 @@ def test_rechecks_mend_an_integration_of_eight_nodes(example):
     )
     assert left[1] > 1.3 * left[0]
     assert 0.97 * 881.09 < mended[0] < 881.09 < mended[1] < 1.03 * 881.09
+
+
+def test_guessing_most_scores_moves_no_answer():
+    study, reference = generated_study(124), pd.read_csv(REFERENCES, index_col=0).d_criterion[124]
+    estimate = Simulation(prepare(study, study.design()), 0)
+    estimate.refine(0.005)
+    estimate.grow(256)
+    plain = estimate.errors.outer[0]
+    estimate.thin(512)
+    low, high = from_estimate(study.design(), estimate, 0.005).d_interval
+    assert estimate.rate < 0.5
+    assert estimate.errors.outer[0] < plain / 2
+    assert low < reference < high
 
 
 def test_eight_random_effects_of_a_linear_model_give_the_closed_form():

@@ -8,7 +8,7 @@ from popdesign.population.trial import Trial
 from popdesign.runtime.errors import StudyError
 
 DEFAULT_TOLERANCE = 0.005
-_PATIENCE = 5
+_PATIENCE = 6
 Estimate = Simulation | Enumeration  # each has a `bracket`, its `errors`, and `refine`
 
 

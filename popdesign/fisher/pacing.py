@@ -73,15 +73,22 @@ def _next_stage_pays(now: Progress, inner: float, outer: float, growth: float) -
         return True
     if now.subjects * now.rate < 0.9 * (_SETTLED // 4 if now.errors.low else _SETTLED):
         return False
-    bearable = max(0.6 if growth < 2.5 else 0.25, 0.15 * outer)
+    bearable = max(0.6 if growth < 2.5 else 0.25, 0.25 * outer)
     return inner > bearable or (growth > 4 and now.first_gap > _SWAMPED)
 
 
 def _thinning_pays(now: Progress, subjects: float) -> bool:
     """For a long run to these subjects, unless Sobol points already take away most of the noise."""
-    ready = now.stage and now.rate == 1 and now.subjects >= _SETTLED // min(now.arms, 4)
-    long = subjects > 6 * now.subjects and subjects * now.subject_cost > _LONG
+    ready = now.stage and now.rate == 1 and now.subjects >= _SETTLED // min(2 * now.arms, 4)
+    long = subjects > 4 * now.subjects and subjects * now.subject_cost > _LONG
     return bool(ready and long and now.noise > 2 and now.packs > _WORTH_A_GUESS)
+
+
+def _grown(now: Progress, growth: float) -> int:
+    """Long runs take smaller steps, lest the last one be far too large."""
+    if now.work < _LONG or growth > 12:
+        return round_size(now.subjects * min(max(growth, 1.2), 4))
+    return math.ceil(now.subjects * min(max(growth, 1.25), 2))
 
 
 def next_step(now: Progress, tolerance: float, work_limit: float) -> Step | None:
@@ -98,9 +105,7 @@ def next_step(now: Progress, tolerance: float, work_limit: float) -> Step | None
         return Step(now.stage + 1, max(now.subjects // 2, FIRST_SUBJECTS))
     if thin:
         return Step(now.stage, now.subjects, thin)
-    most = 4 if growth > 12 or now.work < _LONG else 2
-    subjects = round_size(now.subjects * min(max(growth, 1.2), most))
-    subjects = min(subjects, now.subjects + int(affordable))
+    subjects = min(_grown(now, growth), now.subjects + int(affordable))
     return Step(now.stage, subjects) if subjects >= 1.2 * now.subjects else None
 
 

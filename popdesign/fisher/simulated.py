@@ -186,15 +186,14 @@ class Simulation:
         """One step towards the tolerance. False if the limit leaves no hope of it."""
         if not (step := next_step(self._progress(), tolerance, work_limit)):
             return False
-        before, growth = self.errors, step.subjects / self.subjects
+        before, subjects = self.errors, self.subjects
         self.plan = self.plan_at(step.stage) if step.stage else self.plan
         if step.thin:
             self.thin(step.subjects)
-            return True
-        if step.stage > self.stage:
+        elif step.stage > self.stage:
             self.stage = step.stage
             self._restart(self.plan, step.subjects)
         else:
             self.grow(step.subjects)
-        self.errors = tempered(self.errors, before, growth)
+        self.errors = tempered(self.errors, before, self.subjects / subjects)
         return True
