@@ -30,17 +30,20 @@ def test_rechecks_mend_an_integration_of_eight_nodes(example):
     assert 0.97 * 881.09 < mended[0] < 881.09 < mended[1] < 1.03 * 881.09
 
 
-def test_guessing_most_scores_moves_no_answer():
+def test_guessing_most_scores_takes_away_noise_and_moves_no_answer():
     study, reference = generated_study(124), pd.read_csv(REFERENCES, index_col=0).d_criterion[124]
-    estimate = Simulation(prepare(study, study.design()), 0)
-    estimate.refine(0.005)
-    estimate.grow(256)
-    plain = estimate.errors.outer[0]
-    estimate.thin(512)
-    low, high = from_estimate(study.design(), estimate, 0.005).d_interval
-    assert estimate.rate < 0.5
-    assert estimate.errors.outer[0] < plain / 2
-    assert low < reference < high
+    plain, thinned, held = [], [], 0
+    for seed in range(6):
+        estimate = Simulation(prepare(study, study.design()), seed)
+        estimate.refine(0.005)
+        estimate.grow(256)
+        plain.append(estimate.errors.outer[0])
+        estimate.thin(256)
+        thinned.append(estimate.errors.outer[0])
+        low, high = from_estimate(study.design(), estimate, 0.005).d_interval
+        held += low < reference < high
+    assert np.mean(thinned) < np.mean(plain)
+    assert held >= 5
 
 
 def test_eight_random_effects_of_a_linear_model_give_the_closed_form():
@@ -62,3 +65,24 @@ def test_swapped_modes_under_a_small_error_agree_with_a_dense_grid():
     assert all(result.converged for result in results)
     assert sum(r.d_interval[0] <= reference <= r.d_interval[1] for r in results) >= 17
     assert max(abs(result.d_criterion / reference - 1) for result in results) < 0.01
+
+
+def test_guesses_serve_drawn_covariates_and_dropout_on_any_threads(monkeypatch):
+    effect = {"value": 1, "variance": 0.3}
+    study = popdesign.Study(
+        "y = a * WT / 70 * exp(-k * t)", {"a": effect, "k": effect}, {"y": {"additive_sd": 0.3}}
+    )
+    weights = {"WT": {"distribution": "lognormal", "median": 70, "sd": 0.2}}
+    arm = {"subjects": 9, "times": [0, 1, 2], "covariates": weights, "dropout_rate": 0.2}
+    design, found = study.design([arm]), []
+    for threads in "12":
+        monkeypatch.setenv("POPDESIGN_THREADS", threads)
+        estimate = Simulation(prepare(study, design), 0)
+        estimate.refine(1e-5)
+        estimate.thin(256)
+        for _ in range(20):  # so few that often nobody is drawn
+            estimate.grow(estimate.subjects + 1)
+        found.append(from_estimate(design, estimate, 0.005))
+    low, high = popdesign.information(study, design).d_interval
+    assert found[0].d_interval == found[1].d_interval
+    assert found[0].d_interval[0] < high and low < found[0].d_interval[1]

@@ -6,16 +6,10 @@ from itertools import pairwise
 import numpy as np
 
 from popdesign.fisher.arm_rows import integrated_rows, subjects_of
-from popdesign.fisher.bracket import Bracket, Errors, errors, with_positive_gap
+from popdesign.fisher.bracket import errors
 from popdesign.fisher.edges import refuse_wrong_scores
 from popdesign.fisher.exact_kernel import (
-    FIRST_GAP,
-    FIRST_SQUARE,
-    GAP,
-    INFORMATION,
-    PARTS,
     Subjects,
-    row_size,
 )
 from popdesign.fisher.first_order import REPLICATES
 from popdesign.fisher.identifiability import Screen
@@ -28,8 +22,8 @@ from popdesign.fisher.plans import (
     plan_for,
     yardstick_of,
 )
-from popdesign.fisher.regression import ADJUSTED, add_average, add_to_blocks
 from popdesign.fisher.subject_scores import Plan
+from popdesign.fisher.tally import Tally
 from popdesign.fisher.thinning import Thinning, fitted_thinning, rate_for, thinned_rows
 from popdesign.population.nodes import IGNORED, SPENT, SPENT_AGAIN
 from popdesign.population.trial import Course, Trial
@@ -45,9 +39,6 @@ from popdesign.runtime.threads import (
 WORK_LIMIT = 8e8  # packs of nodes times samples: about half a minute in closed form
 _JOB_WORK, _LEAST_JOB = 1.5e5, 8e3  # some milliseconds, and half of one
 _JOB_SUBJECTS = 256
-_SUBJECTS_A_CONTROL = 4
-_WELL_FITTED = 0.02  # the outer error below which fewer controls are not tried
-_MOST_BLOCKS = 512
 _COST_OF_A_STATE = 3  # in a stepper, against a sample in closed form
 _PILOT = 512  # subjects whose scores are kept, to fit guesses to
 _THOROUGH = 3  # the stage
@@ -61,20 +52,16 @@ class Simulation:
     ) -> None:
         self.trial, self.stage, self.work, self.failures = trial, 0, 0.0, 0
         self._sources = [stream(seed, arm) for arm in range(len(trial.courses))]
-        self._screen, size = Screen(trial), len(trial.population.names)
-        self._controls = 1 + size, 1 + size + size * (size + 1) // 2
-        self._blocks = min(max(1 << (self._controls[1] - 1).bit_length(), 64), _MOST_BLOCKS)
+        self._screen = Screen(trial)
         self._size = sum(course.arm.subjects for course in trial.courses)
         self._thinnings: list[Thinning] = []
         refuse_wrong_scores(trial)
         self._restart(plan or first_plan(trial.population.random), subjects)
 
     def _restart(self, plan: Plan, subjects: int) -> None:
-        arms, size = len(self.trial.courses), len(self.trial.population.names)
         self.plan, self.subjects, self._spent = plan, 0, np.zeros(2)
-        self._pilots: list[list[np.ndarray]] = [[] for _ in range(arms)]
-        self._counts = np.zeros((arms, self._blocks))
-        self._sums = np.zeros((arms, self._blocks, row_size(size), LANES))
+        self._pilots: list[list[np.ndarray]] = [[] for _ in self._sources]
+        self._tally = Tally(self.trial, rechecked=len(plan.chances) > 0)
         packs = REPLICATES * packs_of(plan.efforts[0]) * (self.rate if len(plan.chances) else 0.4)
         self._subject_cost = packs * sum(map(self._pack_cost, self.trial.courses))
         self.grow(subjects)
@@ -120,9 +107,9 @@ class Simulation:
         jobs, quick = self._jobs(subjects)
         results = side_by_side(self._run, jobs) if quick else in_order(self._run, jobs)
         for (arm, numbers), (rows, report) in zip(jobs, results, strict=True):
-            add_to_blocks(rows, numbers.start, self._sums[arm], self._counts[arm])
+            self._tally.add(arm, numbers.start, rows)
             if self.stage and numbers.start < _PILOT:
-                self._pilots[arm].append(rows[:, 1 : self._controls[0]].copy())
+                self._pilots[arm].append(rows[:, 1 : 1 + len(self.trial.population.names)].copy())
             work += report[SPENT] * self._pack_cost(self.trial.courses[arm])
             self._spent += report[SPENT : SPENT_AGAIN + 1]
             self.failures += int(report[IGNORED])
@@ -130,31 +117,8 @@ class Simulation:
         self.subjects, self.work, self._subject_cost = subjects, self.work + work, work / added
         self._summarise()
 
-    def _averages(self, controls: int) -> tuple[Bracket, Errors, Bracket]:
-        size, used = len(self.trial.population.names), min(self.subjects, self._blocks)
-        found = np.zeros((PARTS, REPLICATES, size, size))
-        for sums, counts, course in zip(self._sums, self._counts, self.trial.courses, strict=True):
-            add_average(sums[:used], counts[:used], controls, float(course.arm.subjects), found)
-        complete = found[INFORMATION].sum(0) / REPLICATES
-        first = Bracket(found[FIRST_SQUARE], found[FIRST_GAP], complete)
-        bracket = Bracket(found[ADJUSTED], found[GAP], complete)
-        if len(self.plan.chances):
-            bracket = with_positive_gap(bracket)
-        return bracket, errors(bracket, first), first
-
     def _summarise(self) -> None:
-        """With all controls, unless there are too few subjects to fit them well."""
-        few, many = self._controls
-        room = min(self.subjects, self._blocks) * REPLICATES // _SUBJECTS_A_CONTROL
-        chosen = self._averages(many if many <= room else few if few <= room else 1)
-        if many <= room and not (chosen[1].low and chosen[1].outer[0] < _WELL_FITTED):
-            simpler = self._averages(few)
-            if (
-                simpler[1].outer[0] < 0.6 * chosen[1].outer[0]
-                or simpler[1].low > 0 == chosen[1].low
-            ):
-                chosen = simpler
-        self.bracket, self.errors, self._first = chosen
+        self.bracket, self.errors, self._first = self._tally.summary(self.subjects)
         if not self.errors.resolved:
             self.bracket = self._screen.screened(self.bracket, self._first, self.stage >= _THOROUGH)
             self.errors = errors(self.bracket)

@@ -56,9 +56,10 @@ def _scrambled(x: int, key: int) -> float:
 
 @inlined
 def _digits(basis: np.ndarray, subject: int) -> int:
-    digits = 0
-    for bit in range(_INDEX_BITS):
-        digits ^= basis[bit] * (subject >> bit & 1)
+    digits, rest, bit = 0, subject & (2**_INDEX_BITS - 1), 0
+    while rest:
+        digits ^= basis[bit] * (rest & 1)
+        rest, bit = rest >> 1, bit + 1
     return digits
 
 
@@ -77,53 +78,38 @@ def _directions() -> np.ndarray:
 
 
 @kernel
-def _fill(directions: np.ndarray, source: int, packs: np.ndarray, draws: np.ndarray) -> None:
+def _fill(
+    directions: np.ndarray, source: int, packs: np.ndarray, across: bool, draws: np.ndarray
+) -> None:
+    """Lanes count on from a pack's replicate if `across`, and otherwise from its subject."""
     for pack in range(len(packs)):
-        replicate, first = packs[pack, 0], packs[pack, 1]
-        scramble = mixed(mixed(source, replicate), first >> _INDEX_BITS)
-        for slot in range(draws.shape[1]):
-            key = mixed(scramble, slot)
-            if slot >= len(directions):
-                for index in range(LANES):
-                    draws[pack, slot, index] = uniform(key, first + index)
-                continue
-            basis = directions[slot]
-            shared = _digits(basis, first)
-            for index in range(LANES):
-                own = basis[0] * (index & 1) ^ basis[1] * (index >> 1 & 1) ^ basis[2] * (index >> 2)
-                draws[pack, slot, index] = _scrambled(shared ^ own, key)
+        for index in range(LANES):
+            replicate = packs[pack, 0] + index * across
+            subject = packs[pack, 1] + index * (not across)
+            scramble = mixed(mixed(source, replicate), subject >> _INDEX_BITS)
+            for slot in range(draws.shape[1]):
+                key = mixed(scramble, slot)
+                draws[pack, slot, index] = (
+                    _scrambled(_digits(directions[slot], subject), key)
+                    if slot < len(directions)
+                    else uniform(key, subject)
+                )
 
 
-def uniforms(source: int, packs: np.ndarray, slots: int, plain: bool = False) -> np.ndarray:
+def uniforms(
+    source: int, packs: np.ndarray, slots: int, plain: bool = False, across: bool = False
+) -> np.ndarray:
     """Scrambled Sobol points, (packs, slots, LANES). A pack is (replicate, its first subject)."""
     draws = np.empty((len(packs), slots, LANES))
-    _fill(_directions()[:0] if plain else _directions(), source, packs, draws)
+    _fill(_directions()[:0] if plain else _directions(), source, packs, across, draws)
     return draws
-
-
-@kernel
-def _fill_replicates(directions: np.ndarray, source: int, first: int, draws: np.ndarray) -> None:
-    keys = np.empty(LANES, np.int64)
-    for slot in range(draws.shape[1]):
-        for pack in range(len(draws)):
-            subject = first + pack
-            if pack == 0 or subject % 2**_INDEX_BITS == 0:
-                for index in range(LANES):
-                    keys[index] = mixed(mixed(mixed(source, index), subject >> _INDEX_BITS), slot)
-            if slot < len(directions):
-                digits = _digits(directions[slot], subject)
-                for index in range(LANES):
-                    draws[pack, slot, index] = _scrambled(digits, keys[index])
-            else:
-                for index in range(LANES):
-                    draws[pack, slot, index] = uniform(keys[index], subject)
 
 
 def replicated_uniforms(source: int, subjects: range, slots: int) -> np.ndarray:
-    """The same points as `uniforms`, with a replicate in each lane: (subjects, slots, LANES)."""
-    draws = np.empty((len(subjects), slots, LANES))
-    _fill_replicates(_directions(), source, subjects.start, draws)
-    return draws
+    """With a replicate in each lane: (subjects, slots, LANES)."""
+    packs = np.zeros((len(subjects), 2), np.int64)
+    packs[:, 1] = np.arange(subjects.start, subjects.stop)
+    return uniforms(source, packs, slots, across=True)
 
 
 def pack_numbers(replicates: int, first: int, last: int) -> np.ndarray:
