@@ -24,6 +24,8 @@ from popdesign.runtime.packs import (
     splat,
 )
 
+_MANY = 10  # dimensions, beyond which the moments of a few hundred nodes are mostly noise
+
 
 @inlined
 def surprise_of(proposal: Proposal, table: Packs, scale: float) -> float:
@@ -63,7 +65,7 @@ def refit(proposal: Proposal, component: int, table: Packs, scratch: Packs, scal
     if mass < 1e-12:
         return math.log(1e-12)
     effective = mass * mass / lane_sum(squares)
-    trust = effective / (effective + size + 1.0)
+    trust = effective / (effective + size + 1.0 + 6.0 * size * max(size - _MANY, 0))
     for i in range(size):
         moved[i] = lane_sum(moved[i]) * (trust / mass)
         mean[i] += moved[i]

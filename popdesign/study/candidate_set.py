@@ -128,8 +128,8 @@ class Target:
                 "Each observation has times of its own, so it is unclear whose change. "
                 f"Give observation (--observation) as one of {', '.join(known)}, or '{ALL}'."
             )
-        if name is not None and name != ALL and name not in known:
-            raise StudyError(f"'{name}' is not observed. {suggestion(name, known)}")
+        if name not in (None, ALL, *known):
+            raise StudyError(f"'{name}' is not observed. {suggestion(str(name), known)}")
         return name if name in known and len(known) > 1 else None
 
     def of_designs(
