@@ -2,12 +2,14 @@
 
 python scripts/trust.py seeds [FIRST LAST]        three reference designs under many seeds
 python scripts/trust.py generated [FIRST LAST]    random studies, against the stored references
+python scripts/trust.py rough [FIRST LAST]        those with many random effects, to 2%
 python scripts/trust.py references WORK [SEED ...]   stores those that no dense grid can reach
 
 Each run also prints a line of JSON on standard error.
 """
 
 import json
+import math
 import sys
 import time
 from pathlib import Path
@@ -27,7 +29,7 @@ from popdesign.population.trial import prepare
 
 DESIGNS = Path(__file__).parents[1] / "designs"
 REFERENCE_DESIGNS = [("warfarin", "rich"), ("warfarin", "sparse"), ("sigmoid_emax", "rich")]
-REFERENCE_SEED = 10**6
+REFERENCE_SEED, ROUGH_TOLERANCE = 10**6, 0.02
 
 
 def costlier(study, design, work):
@@ -52,9 +54,9 @@ def store_references(work, seeds):
                 write_reference(Reference(seed, study.title, "simulation", *answer, seconds))
 
 
-def judged(case, study, design, seed, answer):
+def judged(case, study, design, seed, answer, tolerance=DEFAULT_TOLERANCE):
     start = time.process_time()
-    found = popdesign.information(study, design, seed=seed)
+    found = popdesign.information(study, design, tolerance=tolerance, seed=seed)
     low, high = found.d_interval
     row = {
         "case": case,
@@ -64,6 +66,7 @@ def judged(case, study, design, seed, answer):
         "held": bool(low <= answer[0] <= high),
         "error": found.d_criterion / answer[0] - 1 if answer[0] else float(low > 0),
         "reference_error": answer[1],
+        "tolerance": tolerance,
     }
     print(json.dumps({"seed": seed, **row}), file=sys.stderr, flush=True)
     return row
@@ -72,9 +75,19 @@ def judged(case, study, design, seed, answer):
 def generated(seeds):
     references = read_references()
     for seed in seeds:
-        known = references[seed]
-        answer = known.d_criterion, known.error
-        yield judged(known.method, generated_study(seed), None, seed, answer)
+        known = references.get(seed)
+        case, answer = (known.method, known[3:5]) if known else ("none", (math.nan, math.nan))
+        yield judged(case, generated_study(seed), None, seed, answer)
+
+
+def rough(seeds):
+    """Against the default tolerance, which takes about ten times the work."""
+    for seed in seeds:
+        study = generated_study(seed)
+        if len(study.random_effects) > MOST_RANDOM_EFFECTS:
+            fine = popdesign.information(study, seed=seed)
+            answer = fine.d_criterion, (fine.interval[1] - fine.interval[0]) / 2
+            yield judged("rough", study, None, REFERENCE_SEED + seed, answer, ROUGH_TOLERANCE)
 
 
 def over_seeds(seeds):
@@ -86,7 +99,7 @@ def over_seeds(seeds):
 
 
 def summary(rows):
-    errors, far = rows["error"].abs(), 3 * DEFAULT_TOLERANCE
+    errors, far = rows["error"].abs(), 3 * rows["tolerance"]
     sharp = rows["reference_error"] < rows["half_width"] / 2
     both = (rows["half_width"] ** 2 + rows["reference_error"] ** 2) ** 0.5
     figures = {
@@ -108,7 +121,9 @@ def main(check="seeds", *numbers):
     if check == "references":
         return store_references(float(numbers[0]), map(int, numbers[1:] or SEEDS))
     seeds = range(*map(int, numbers or [100 if check == "seeds" else len(SEEDS)]))
-    table = pd.DataFrame({"generated": generated, "seeds": over_seeds}[check](seeds))
+    table = pd.DataFrame(
+        {"generated": generated, "rough": rough, "seeds": over_seeds}[check](seeds)
+    )
     print(table.groupby("case").apply(summary).T.assign(all=summary(table)).to_string())
     return None
 

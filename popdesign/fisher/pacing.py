@@ -106,7 +106,8 @@ def next_step(now: Progress, tolerance: float, work_limit: float) -> Step | None
     if thin:
         return Step(now.stage, now.subjects, thin)
     subjects = min(_grown(now, growth), now.subjects + int(affordable))
-    return Step(now.stage, subjects) if subjects >= 1.2 * now.subjects else None
+    worthwhile = subjects > now.subjects * min(max(growth, 1.02), 1.19)
+    return Step(now.stage, subjects) if worthwhile else None
 
 
 def tempered(errors: Errors, before: Errors, growth: float) -> Errors:
