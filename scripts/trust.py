@@ -2,7 +2,6 @@
 
 python scripts/trust.py seeds [FIRST LAST]        three reference designs under many seeds
 python scripts/trust.py generated [FIRST LAST]    random studies, against the stored references
-python scripts/trust.py rough [FIRST LAST]        those with many random effects, to 2%
 python scripts/trust.py references WORK [SEED ...]   stores those that no dense grid can reach
 
 Each run also prints a line of JSON on standard error.
@@ -29,7 +28,7 @@ from popdesign.population.trial import prepare
 
 DESIGNS = Path(__file__).parents[1] / "designs"
 REFERENCE_DESIGNS = [("warfarin", "rich"), ("warfarin", "sparse"), ("sigmoid_emax", "rich")]
-REFERENCE_SEED, ROUGH_TOLERANCE = 10**6, 0.02
+REFERENCE_SEED = 10**6
 
 
 def costlier(study, design, work):
@@ -54,9 +53,9 @@ def store_references(work, seeds):
                 write_reference(Reference(seed, study.title, "simulation", *answer, seconds))
 
 
-def judged(case, study, design, seed, answer, tolerance=DEFAULT_TOLERANCE):
+def judged(case, study, design, seed, answer):
     start = time.process_time()
-    found = popdesign.information(study, design, tolerance=tolerance, seed=seed)
+    found = popdesign.information(study, design, seed=seed)
     low, high = found.d_interval
     row = {
         "case": case,
@@ -66,7 +65,6 @@ def judged(case, study, design, seed, answer, tolerance=DEFAULT_TOLERANCE):
         "held": bool(low <= answer[0] <= high),
         "error": found.d_criterion / answer[0] - 1 if answer[0] else float(low > 0),
         "reference_error": answer[1],
-        "tolerance": tolerance,
     }
     print(json.dumps({"seed": seed, **row}), file=sys.stderr, flush=True)
     return row
@@ -80,16 +78,6 @@ def generated(seeds):
         yield judged(case, generated_study(seed), None, seed, answer)
 
 
-def rough(seeds):
-    """Against the default tolerance, which takes about ten times the work."""
-    for seed in seeds:
-        study = generated_study(seed)
-        if len(study.random_effects) > MOST_RANDOM_EFFECTS:
-            fine = popdesign.information(study, seed=seed)
-            answer = fine.d_criterion, (fine.interval[1] - fine.interval[0]) / 2
-            yield judged("rough", study, None, REFERENCE_SEED + seed, answer, ROUGH_TOLERANCE)
-
-
 def over_seeds(seeds):
     for name, design in REFERENCE_DESIGNS:
         study = popdesign.load(DESIGNS / f"{name}.toml")
@@ -99,7 +87,7 @@ def over_seeds(seeds):
 
 
 def summary(rows):
-    errors, far = rows["error"].abs(), 3 * rows["tolerance"]
+    errors, far = rows["error"].abs(), 3 * DEFAULT_TOLERANCE
     sharp = rows["reference_error"] < rows["half_width"] / 2
     both = (rows["half_width"] ** 2 + rows["reference_error"] ** 2) ** 0.5
     figures = {
@@ -121,9 +109,7 @@ def main(check="seeds", *numbers):
     if check == "references":
         return store_references(float(numbers[0]), map(int, numbers[1:] or SEEDS))
     seeds = range(*map(int, numbers or [100 if check == "seeds" else len(SEEDS)]))
-    table = pd.DataFrame(
-        {"generated": generated, "rough": rough, "seeds": over_seeds}[check](seeds)
-    )
+    table = pd.DataFrame({"generated": generated, "seeds": over_seeds}[check](seeds))
     print(table.groupby("case").apply(summary).T.assign(all=summary(table)).to_string())
     return None
 

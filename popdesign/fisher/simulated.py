@@ -123,9 +123,15 @@ class Simulation:
             self.bracket = self._screen.screened(self.bracket, self._first, self.stage >= _THOROUGH)
             self.errors = errors(self.bracket)
 
-    def plan_at(self, stage: int) -> Plan:
-        """With rechecks fitted to what is known so far."""
-        yardstick = yardstick_of(self.errors.best, self._first) * math.sqrt(self._size)
+    def plan_at(self, stage: int, least_share: float = 0.0) -> Plan:
+        """With rechecks fitted to what is known so far.
+
+        For use on other designs, allow each direction a share of what complete data would tell.
+        """
+        if not stage:
+            return first_plan(self.trial.population.random)
+        information = self.errors.best + least_share * self._first.complete
+        yardstick = yardstick_of(information, self._first) * math.sqrt(self._size)
         return plan_for(self.trial.population.random, stage, yardstick, self._progress().noise)
 
     def _progress(self) -> Progress:
@@ -151,7 +157,7 @@ class Simulation:
         if not (step := next_step(self._progress(), tolerance, work_limit)):
             return False
         before, subjects = self.errors, self.subjects
-        self.plan = self.plan_at(step.stage) if step.stage else self.plan
+        self.plan = self.plan_at(step.stage)
         if step.thin:
             self.thin(step.subjects)
         elif step.stage > self.stage:

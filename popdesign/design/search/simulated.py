@@ -16,6 +16,8 @@ from popdesign.population.trial import Course, Trial
 from popdesign.runtime.errors import ModelError
 from popdesign.study.designs import Arm
 
+_LEAST_SHARE = 0.01
+
 
 @dataclass(frozen=True)
 class Level:
@@ -37,7 +39,12 @@ def level_for(trial: Trial, tolerance: float, seed: int, effort: float) -> Level
     if not isinstance(estimate, Simulation):
         return None
     subjects = max(round(estimate.subjects * estimate.rate), FIRST_SUBJECTS)
-    return Level(estimate.stage, subjects, estimate.work / len(trial.courses), estimate.plan)
+    return Level(
+        estimate.stage,
+        subjects,
+        estimate.work / len(trial.courses),
+        estimate.plan_at(estimate.stage, _LEAST_SHARE),
+    )
 
 
 def alone(trial: Trial, arm: Arm) -> Trial:
