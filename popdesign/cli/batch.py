@@ -72,7 +72,7 @@ def batch(
     tolerance: options.Tolerance = 0.005,
     seed: options.Seed = 0,
     effort: Annotated[
-        float, typer.Option(help="Multiplies the limit on a row's work; 0.00002 screens quickly.")
+        float, typer.Option(help="Multiplies the limit on a row's work; 0.0001 screens quickly.")
     ] = 1.0,
     scheduler: options.Scheduler = None,
     restart: Annotated[

@@ -19,7 +19,7 @@ from benchmarks.harness import DESIGNS, Measurement
 
 WARFARIN = DESIGNS / "warfarin.toml"
 GRID = "0.25,0.5,1,2,4,6,12,24,36,48,72,120"
-SCREENING = ("--effort", 0.00002)
+SCREENING = ("--effort", 0.0001)
 POOL = (0.25, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 10, 12, 16, 20, 24, 30, 36, 48, 60, 72, 84, 96, 108, 120)
 
 
@@ -70,7 +70,7 @@ def _batches(folder: Path) -> Iterator[Measurement]:
     job = "200 four-sample candidates by `exact`, default effort"
     yield Measurement(job, 2, seconds, "60 s for 10,000", remark=memory)
     on_threads, memory = _batch(folder, 10_000, 4, *SCREENING)
-    job = "10,000 of them, screened with `--effort 0.00002`"
+    job = "10,000 of them, screened with `--effort 0.0001`"
     yield Measurement(job, 2, on_threads, "60 s", remark=memory)
     with LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None) as cluster:
         on_dask = _batch(folder, 10_000, 4, *SCREENING, "--scheduler", cluster.scheduler_address)[0]

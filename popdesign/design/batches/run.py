@@ -60,9 +60,10 @@ def batch(
 ) -> BatchSummary:
     """Write a row for each scenario, method and candidate to a CSV, Parquet or xlsx file.
 
-    An exact row is what `information` gives. A small `effort`, such as 2e-5, screens: each row gets
-    a first look, and its interval says how far that got. An interrupted batch resumes when it is
-    called again with the same inputs; `restart` discards what it had done.
+    An exact row is what `information` gives, within a sixth of its limit on work. A small `effort`,
+    such as 1e-4, screens: each row gets a first look, and its interval says how far that got. An
+    interrupted batch resumes when it is called again with the same inputs; `restart` discards what
+    it had done.
     """
     settings = Settings(criterion, tolerance, effort, seed, checked_thresholds(weak, disagreement))
     evaluator = Evaluator(scenario_studies(study, scenarios), settings)
