@@ -8,7 +8,7 @@ import pytest
 from scipy import special
 
 from popdesign.model.emit import link
-from popdesign.model.graph import Symbol, apply, in_order, load
+from popdesign.model.graph import Symbol, apply, constant, in_order, load
 from popdesign.model.translate import complement, expit
 from popdesign.population.cases import to_packs
 from popdesign.population.kinds.special import arcsinh, log_gamma, normal_tail
@@ -20,6 +20,12 @@ SHARES = 2 ** RANDOM.uniform(-34, -1, 1000)
 CASES = {
     "exp": (lambda x: apply("exp", x), np.exp, RANDOM.uniform(-700, 709, 2000), 2e-15),
     "log": (lambda x: apply("log", x), np.log, [*POSITIVE, *(1 + SHARES), *(1 - SHARES)], 1e-15),
+    "rough power": (
+        lambda x: apply("rough_power", x, constant(-0.2)),
+        lambda x: x**-0.2,
+        POSITIVE,
+        0.07,
+    ),
     "quantile": (
         lambda x: apply("normal_quantile", x),
         special.ndtri,

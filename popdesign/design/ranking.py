@@ -16,9 +16,8 @@ from popdesign.design.schedules import first_order_columns
 from popdesign.design.uncertainty import Doubts
 from popdesign.fisher.comparison import checked_thresholds
 from popdesign.fisher.directions import Thresholds
-from popdesign.fisher.evaluation import check_method
+from popdesign.fisher.evaluation import check_method, first_order_methods
 from popdesign.fisher.exact import DEFAULT_TOLERANCE, check_accuracy
-from popdesign.fisher.first_order import FIRST_ORDER, has_first_order
 from popdesign.fisher.precision import Precision
 from popdesign.population.prior import Population
 from popdesign.population.trial import population_of
@@ -106,7 +105,7 @@ def _by_exact(
     limits: Thresholds,
 ) -> pd.DataFrame:
     population = population_of(study)
-    methods = FIRST_ORDER if has_first_order(study) else ()
+    methods = first_order_methods(study)
     matrices = {
         m: first_order_columns(study, candidates, m, lambda p: p.matrices, seed) for m in methods
     }

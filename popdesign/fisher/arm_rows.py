@@ -61,9 +61,9 @@ def integrated_rows(
 @cache
 def _corners(random: int) -> np.ndarray:
     """A few corners of a cube, with the first three moments of a standard normal."""
-    signs: np.ndarray = np.ones((1, 1))
-    while len(signs) < max(random, LANES // 2):
-        signs = np.kron([[1, 1], [1, -1]], signs)
+    from scipy.linalg import hadamard
+
+    signs = hadamard(1 << (max(random, LANES // 2) - 1).bit_length(), float)
     points = np.vstack([signs, -signs])[:, :random]
     return packed_rule(points, np.full(len(points), 1 / len(points))).packs
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from popdesign.fisher.precision import generalised_inverse, split_space
+from popdesign.fisher.precision import generalised_inverse, spectrum_along, split_space
 from popdesign.runtime.jit import inlined, kernel, step
 from popdesign.runtime.linear import dot
 from popdesign.runtime.packs import (
@@ -178,8 +178,8 @@ def best_estimate(bracket: Bracket) -> np.ndarray:
 def with_positive_gap(bracket: Bracket) -> Bracket:
     """Rechecks leave a gap that is mostly noise. Where that is negative, it counts as none."""
     axes = split_space(bracket.upper.mean(0) + NOTHING * bracket.complete)[0]
-    values, turn = np.linalg.eigh(axes.T @ bracket.gap.mean(0) @ axes)
-    negative = bracket.upper.mean(0) @ axes @ turn * np.sqrt(np.maximum(-values, 0))
+    axes, values = spectrum_along(axes, bracket.gap.mean(0))
+    negative = bracket.upper.mean(0) @ axes * np.sqrt(np.maximum(-values, 0))
     lift = negative @ negative.T
     return Bracket(bracket.upper + 0.5 * lift, bracket.gap + lift, bracket.complete)
 

@@ -35,12 +35,12 @@ def has_first_order(study: Study) -> bool:
     return all(observation.continuous for observation in study.observations.values())
 
 
-def require_first_order(study: Study, method: str) -> None:
+def require_first_order(study: Study, method: str, instead: str = "'exact'") -> None:
     for name, observation in study.observations.items():
         if not observation.continuous:
             raise StudyError(
                 f"observations.{name}: method '{method}' linearises a continuous outcome, and is "
-                f"not defined for a {observation.distribution} one. Use method 'exact'."
+                f'not defined for distribution = "{observation.distribution}". Use method {instead}.'
             )
 
 

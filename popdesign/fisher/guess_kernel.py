@@ -6,9 +6,9 @@ from popdesign.fisher.exact_kernel import Subjects, simulate_pack
 from popdesign.model.frame import copy_subject
 from popdesign.model.layout import Record, Solver
 from popdesign.population.efforts import Effort
-from popdesign.population.modes import find_modes, take_mode
+from popdesign.population.modes import find_modes
 from popdesign.population.nodes import VOLUME, WEIGHT, average_score, weigh_rule
-from popdesign.population.posterior import Integrator, new_integrator
+from popdesign.population.posterior import Integrator, new_integrator, turn_to
 from popdesign.population.prior import Prior
 from popdesign.population.readouts import FINE
 from popdesign.population.search import POSITION, descend
@@ -19,10 +19,9 @@ from popdesign.runtime.packs import LANES, Packs, as_packs, fill, where, with_la
 @inlined
 def _guess(integrator: Integrator, prior: Prior, rule: Packs, index: int, work: Packs) -> None:
     """Into `work[0]`. Equal weights keep the guess smooth, which matters more than its bias."""
-    search, _, proposal, nodes, _ = integrator
-    copy_subject(search.solver, index, nodes.solver)
-    take_mode(proposal, np.int64(0), search, index, 1.0)
-    weigh_rule(nodes, prior, proposal, rule)
+    nodes = integrator.nodes
+    turn_to(integrator, index, 1.0)
+    weigh_rule(nodes, prior, integrator.proposal, rule)
     for pack in range(len(rule)):
         used = nodes.table[pack, VOLUME] > 0.0
         nodes.table[pack, WEIGHT] = where(used, 1.0 / (len(rule) * LANES), 0.0)

@@ -11,7 +11,7 @@ import numpy as np
 from popdesign.fisher.bracket import NOTHING, RESOLVED, Bracket, without
 from popdesign.fisher.first_order import subject_terms
 from popdesign.fisher.moments import random_cases
-from popdesign.fisher.precision import split_space
+from popdesign.fisher.precision import spectrum_along, split_space
 from popdesign.population.trial import Trial
 from popdesign.runtime.errors import StudyError
 
@@ -40,11 +40,9 @@ class Screen:
         size = np.sqrt(plain.complete.diagonal())[:, None]
         scaled = self._blind / np.linalg.norm(self._blind * np.where(size > 0, size, 1), axis=0)
         turn, lengths, _ = np.linalg.svd(axes.T @ plain.complete @ scaled, full_matrices=False)
-        blind = axes @ turn[:, lengths > _NOISE]
-        excess, turn = np.linalg.eigh(
-            blind.T @ (plain.upper - RESOLVED * plain.gap).mean(0) @ blind
-        )
-        null, population = blind @ turn[:, excess < NOTHING], self._trial.population
+        clear = (plain.upper - RESOLVED * plain.gap).mean(0)
+        blind, excess = spectrum_along(axes @ turn[:, lengths > _NOISE], clear)
+        null, population = blind[:, excess < NOTHING], self._trial.population
         residual = ~population.structural & population.shifts.any(1)
         traded = np.abs(null * size)[residual].max(initial=0) > _NOISE
         return null[:, :0] if traded and not thorough else null
@@ -55,7 +53,7 @@ class Screen:
         if self._blind.size:
             null = self._null(plain, axes, thorough)
             adjusted, plain = without(adjusted, null), without(plain, null)
-        shares, turn = np.linalg.eigh(axes.T @ plain.upper.mean(0) @ axes)
-        informed, empty = axes @ turn[:, shares > NOTHING], axes @ turn[:, shares <= NOTHING]
+        axes, shares = spectrum_along(axes, plain.upper.mean(0))
+        informed, empty = axes[:, shares > NOTHING], axes[:, shares <= NOTHING]
         least = np.linalg.eigvalsh(informed.T @ adjusted.upper.mean(0) @ informed).min(initial=1)
         return without(adjusted if least > NOTHING else plain, empty)

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from popdesign.fisher.bracket import NOTHING, Bracket
-from popdesign.fisher.precision import split_space
+from popdesign.fisher.precision import spectrum_along, split_space
 from popdesign.fisher.subject_scores import Plan
 from popdesign.population.efforts import RESTART_COST, Effort, effort_of, effort_with
 from popdesign.runtime.packs import LANES
@@ -43,10 +43,9 @@ def packs_of(effort: Effort) -> float:
 
 def _whitener(information: np.ndarray, complete: np.ndarray) -> np.ndarray:
     """Rows W with W information W' = identity, on the part that is informed."""
-    axes = split_space(complete)[0]
-    shares, turn = np.linalg.eigh(axes.T @ information @ axes)
+    axes, shares = spectrum_along(split_space(complete)[0], information)
     informed = shares > NOTHING
-    return np.ascontiguousarray((axes @ turn[:, informed] / np.sqrt(shares[informed])).T)
+    return np.ascontiguousarray((axes[:, informed] / np.sqrt(shares[informed])).T)
 
 
 def yardstick_of(information: np.ndarray, first: Bracket) -> np.ndarray:

@@ -111,6 +111,12 @@ def scaled_spectrum(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return vectors * scale, values
 
 
+def spectrum_along(axes: np.ndarray, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The axes, turned until the matrix is diagonal along them, and that diagonal."""
+    values, turn = np.linalg.eigh(axes.T @ matrix @ axes)
+    return axes @ turn, values
+
+
 def split_space(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Columns W with W' matrix W = identity, and columns that span the matrix's null space."""
     vectors, values = scaled_spectrum(matrix)

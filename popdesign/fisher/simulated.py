@@ -8,9 +8,7 @@ import numpy as np
 from popdesign.fisher.arm_rows import integrated_rows, subjects_of
 from popdesign.fisher.bracket import errors
 from popdesign.fisher.edges import refuse_wrong_scores
-from popdesign.fisher.exact_kernel import (
-    Subjects,
-)
+from popdesign.fisher.exact_kernel import Subjects
 from popdesign.fisher.first_order import REPLICATES
 from popdesign.fisher.identifiability import Screen
 from popdesign.fisher.pacing import FIRST_SUBJECTS, Progress, next_step, round_size, tempered
@@ -29,16 +27,12 @@ from popdesign.population.nodes import IGNORED, SPENT, SPENT_AGAIN
 from popdesign.population.trial import Course, Trial
 from popdesign.runtime.draws import replicated_uniforms, stream
 from popdesign.runtime.packs import LANES
-from popdesign.runtime.threads import (
-    free_threads,
-    in_order,
-    report_progress,
-    side_by_side,
-)
+from popdesign.runtime.threads import free_threads, in_order, report_progress, side_by_side
 
 WORK_LIMIT = 8e8  # packs of nodes times samples: about half a minute in closed form
 _JOB_WORK, _LEAST_JOB = 1.5e5, 8e3  # some milliseconds, and half of one
 _JOB_SUBJECTS = 256
+_HEAD_START = 2e3  # the work that the caller does while other threads wake
 _COST_OF_A_STATE = 3  # in a stepper, against a sample in closed form
 _PILOT = 512  # subjects whose scores are kept, to fit guesses to
 _THOROUGH = 3  # the stage
@@ -97,8 +91,9 @@ class Simulation:
         work = added * self._subject_cost
         quick = work < 2 * _JOB_WORK
         parts = min(free_threads(), work / _LEAST_JOB) if quick else work / _JOB_WORK * self.rate
-        step = min(math.ceil(added / max(parts // len(arms), 1)), _JOB_SUBJECTS)
-        cuts = [*range(self.subjects, subjects, step), subjects]
+        lead = int(_HEAD_START / self._subject_cost) if quick and parts >= 2 else 0
+        step = min(math.ceil((added - lead) / max(parts // len(arms), 1)), _JOB_SUBJECTS)
+        cuts = [self.subjects, *range(self.subjects + lead + step, subjects, step), subjects]
         return [(arm, range(*cut)) for cut in pairwise(cuts) for arm in arms], quick
 
     def grow(self, subjects: int) -> None:
@@ -122,6 +117,7 @@ class Simulation:
         if not self.errors.resolved:
             self.bracket = self._screen.screened(self.bracket, self._first, self.stage >= _THOROUGH)
             self.errors = errors(self.bracket)
+        self._first_gap = largest_gap(self.errors.best, self._first) if self.stage else 0.0
 
     def plan_at(self, stage: int, least_share: float = 0.0) -> Plan:
         """With rechecks fitted to what is known so far.
@@ -135,11 +131,10 @@ class Simulation:
         return plan_for(self.trial.population.random, stage, yardstick, self._progress().noise)
 
     def _progress(self) -> Progress:
-        gap = largest_gap(self.errors.best, self._first) if self.stage else 0.0
         size = self.stage, self.subjects, len(self._sources), self.rate
         packs = self._spent[0] / (REPLICATES * self.subjects * len(self._sources))
         cost = self.work, self._subject_cost, packs, self._spent[1] / max(self._spent[0], 1)
-        return Progress(self.errors, *size, *cost, gap)
+        return Progress(self.errors, *size, *cost, self._first_gap)
 
     def thin(self, integrated: int) -> None:
         """Starts afresh with more subjects, of whom about this many are integrated."""

@@ -23,11 +23,10 @@ from popdesign.runtime.packs import (
     Pack,
     any_lane,
     copy,
-    exp,
     is_finite,
-    log,
     maximum,
     minimum,
+    rough_power,
     splat,
     where,
 )
@@ -51,7 +50,7 @@ def _can_be_driven(solver: Solver, done: Pack) -> Pack:
 
 @inlined
 def _next_size(size: Pack, tried: Pack, error: Pack, implicit: bool) -> Pack:
-    growth = 0.85 * exp(log(error) * (-0.25 if implicit else -0.2))
+    growth = 0.85 * rough_power(error, -0.25 if implicit else -0.2)
     proposed = tried * where(is_finite(error), minimum(maximum(growth, 0.1), 6.0), 0.1)
     return where((error <= 1.0) & (tried < size), maximum(proposed, size), proposed)
 

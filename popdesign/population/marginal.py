@@ -11,11 +11,12 @@ from popdesign.population.cases import Cases, load_case
 from popdesign.population.efforts import Effort
 from popdesign.population.failures import failed_subject
 from popdesign.population.lattice import generators
-from popdesign.population.modes import find_modes, take_mode
+from popdesign.population.modes import find_modes
 from popdesign.population.nodes import FATAL, Weights, average_score, new_report, weigh_rule
 from popdesign.population.posterior import (
     Integrator,
     new_integrator,
+    turn_to,
     weigh_subject,
 )
 from popdesign.population.prior import Prior
@@ -45,10 +46,10 @@ def _by_rule(
     integrator: Integrator, prior: Prior, rule: Packs, adaptive: bool, index: int
 ) -> Weights:
     search, _, proposal, nodes, _ = integrator
-    copy_subject(search.solver, index, nodes.solver)
     if adaptive:
-        take_mode(proposal, np.int64(0), search, index, 1.0)
+        turn_to(integrator, index, 1.0)
     else:
+        copy_subject(search.solver, index, nodes.solver)
         fill(proposal.means[0], 0.0)
         clear(search.covariance)
         shape_component(proposal, np.int64(0), search.covariance)  # unusable, so the prior's

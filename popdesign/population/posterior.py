@@ -80,11 +80,24 @@ def _refit_all(integrator: Integrator, weights: Weights, scale: float) -> None:
 
 
 @inlined
-def _weigh_freely(integrator: Integrator, prior: Prior, level: int, key: int) -> Weights:
+def _weigh_shifted(integrator: Integrator, prior: Prior, key: int) -> Weights:
     proposal = integrator.proposal
-    share_nodes(proposal, integrator.masses, level)
     shift_at_random(proposal, key)
     return weigh_lattices(integrator.nodes, prior, proposal, proposal.means[0], np.int64(-1))
+
+
+@inlined
+def _weigh_freely(integrator: Integrator, prior: Prior, level: int, key: int) -> Weights:
+    share_nodes(integrator.proposal, integrator.masses, level)
+    return _weigh_shifted(integrator, prior, key)
+
+
+@inlined
+def turn_to(integrator: Integrator, index: int, scale: float) -> None:
+    """Makes the subject in this lane of the search the one being integrated, about its mode."""
+    search, _, proposal, nodes, _ = integrator
+    copy_subject(search.solver, index, nodes.solver)
+    take_mode(proposal, np.int64(0), search, index, scale)
 
 
 @step
@@ -125,8 +138,7 @@ def weigh_subject(
 ) -> Weights:
     """Leaves a proposal for the subject in this lane of the search, and nodes from it."""
     search, _, proposal, nodes, masses = integrator
-    copy_subject(search.solver, index, nodes.solver)
-    take_mode(proposal, np.int64(0), search, index, effort.scale)
+    turn_to(integrator, index, effort.scale)
     masses[0], proposal.used[0] = lane(modes[1], index), 1
     samples = search.solver.row_count
     plausible = 2.0 * lane(modes[0], index) < samples + 4.4 * math.sqrt(samples) + 5.5  # χ², 99.9%
@@ -161,5 +173,4 @@ def weigh_finer(integrator: Integrator, prior: Prior, most: Effort, key: int) ->
     proposal = integrator.proposal
     for component in range(proposal.used[0]):
         proposal.levels[component] = min(proposal.levels[component] + 1, most.top_level)
-    shift_at_random(proposal, key)
-    return weigh_lattices(integrator.nodes, prior, proposal, proposal.means[0], np.int64(-1))
+    return _weigh_shifted(integrator, prior, key)

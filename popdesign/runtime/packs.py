@@ -91,7 +91,7 @@ where = _function("where", 3)
 maximum, minimum = _function("max", 2), _function("min", 2)
 exp, log, sqrt = _function("exp", 1), _function("log", 1), _function("sqrt", 1)
 floor, normal_quantile = _function("floor", 1), _function("normal_quantile", 1)
-splat = _function("hold", 1)
+rough_power, splat = _function("rough_power", 2), _function("hold", 1)
 
 
 def _lowered(result: Any, *kinds: Any) -> Callable[[Callable[..., Any]], Any]:

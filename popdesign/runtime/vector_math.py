@@ -19,6 +19,7 @@ LANES = 8
 PACK = ir.VectorType(ir.DoubleType(), LANES)
 _BITS = ir.VectorType(ir.IntType(64), LANES)
 _LOG_2_HIGH, _LOG_2_LOW = 0.693147180369123816490, 1.90821492927058770002e-10
+_ROUGH_ONE = 2.0**52 + 1022.95 * 2.0**40
 _QUANTILE_RANGE = 4.8  # of sqrt(-log(4u(1 - u))), for u down to 2^-35
 
 
@@ -139,6 +140,12 @@ def _log(x: Vector) -> Vector:
     return x.choose(x.test(">", 0.0), value, x.choose(x.test("==", 0.0), -math.inf, math.nan))
 
 
+def _rough_power(x: Vector, power: Vector) -> Vector:
+    """Within 7%, for x > 0 and powers from -1/2 to 1/2: a double's bits are nearly its logarithm."""
+    logarithm = x.on_bits(("lshr", 12), ("or_", _bits(2.0**52))) - _ROUGH_ONE
+    return (power * logarithm + _ROUGH_ONE).on_bits(("shl", 12))
+
+
 @cache
 def _quantile_coefficients() -> list[float]:
     from scipy.special import ndtri
@@ -210,6 +217,7 @@ OPERATIONS: dict[str, Callable[..., Vector]] = {
     "min": _minimum,
     "exp": _exp,
     "log": _log,
+    "rough_power": _rough_power,
     "mantissa": _mantissa,
     "exponent": _exponent,
     "normal_quantile": _normal_quantile,

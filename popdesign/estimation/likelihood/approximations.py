@@ -14,6 +14,7 @@ from popdesign.estimation.likelihood.expansion import (
     expand,
     typical_starts,
 )
+from popdesign.fisher.first_order import require_first_order
 from popdesign.model.compiled import CompiledModel
 from popdesign.population.failures import refuse_hidden_jumps
 from popdesign.population.readouts import FINE
@@ -26,13 +27,7 @@ SCORING = "scoring"  # Laplace with the expected curvature: a cheap start for an
 def require_defined(cohort: Cohort, method: str) -> None:
     if method not in ("fo", "foce", "focei", "foce-lb"):
         return
-    for name, observation in cohort.study.observations.items():
-        if not observation.continuous:
-            raise StudyError(
-                f"observations.{name}: method '{method}' linearises a continuous outcome, and is "
-                f'not defined for distribution = "{observation.distribution}". '
-                "Use method 'exact' or 'laplace'."
-            )
+    require_first_order(cohort.study, method, "'exact' or 'laplace'")
     if method in ("fo", "foce-lb") and cohort.censored:
         raise StudyError(
             f"method '{method}' is not defined for censored values, and the data have "
