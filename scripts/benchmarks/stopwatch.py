@@ -15,6 +15,10 @@ from benchmarks.features import Case, Feature
 CAP = 1.5  # seconds
 
 
+class _TimeUp(BaseException):
+    """Like an interrupt, it passes every handler of errors."""
+
+
 class _Compiling(event.Listener):
     """Stops the cap's clock while Numba compiles or loads, and adds up that time."""
 
@@ -46,14 +50,14 @@ def _capped(job: Callable[[], object], cap: float) -> float:
         signal.setitimer(signal.ITIMER_REAL, cap)
         with event.install_listener("numba:compiler_lock", _Compiling()) as compiling:
             return once(job) - compiling.seconds
-    except TimeoutError:
+    except _TimeUp:
         return math.inf
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 def _time_up(*_: object) -> None:
-    raise TimeoutError
+    raise _TimeUp
 
 
 def in_python(feature: Feature, case: Case, cap: float = CAP) -> float:
