@@ -1,14 +1,13 @@
 """How often the interval of exact information holds a far costlier answer.
 
 python scripts/trust.py seeds [FIRST LAST]        three reference designs under many seeds
-python scripts/trust.py generated [FIRST LAST]    random studies, against the stored references
+python scripts/trust.py generated [FIRST LAST]    random studies that have a stored reference
 python scripts/trust.py references WORK [SEED ...]   stores those that no dense grid can reach
 
 Each run also prints a line of JSON on standard error.
 """
 
 import json
-import math
 import sys
 import time
 from pathlib import Path
@@ -72,10 +71,9 @@ def judged(case, study, design, seed, answer):
 
 def generated(seeds):
     references = read_references()
-    for seed in seeds:
-        known = references.get(seed)
-        case, answer = (known.method, known[3:5]) if known else ("none", (math.nan, math.nan))
-        yield judged(case, generated_study(seed), None, seed, answer)
+    for seed in filter(references.__contains__, seeds):
+        known = references[seed]
+        yield judged(known.method, generated_study(seed), None, seed, known[3:5])
 
 
 def over_seeds(seeds):

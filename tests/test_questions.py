@@ -115,6 +115,15 @@ def test_the_curve_holds_the_optimum_for_each_number_of_samples():
     assert "can estimate" in curve["note"][0]
 
 
+def test_the_curve_says_where_the_tolerance_was_not_met():
+    study, space = popdesign.load(DESIGNS / "warfarin.toml"), {"grid": [1, 24, 120], "effort": 1e-4}
+    rough, fine = (
+        popdesign.efficiency_curve(study, "sparse", [3], tolerance=tolerance, **space)["note"][0]
+        for tolerance in (0.5, 1e-4)
+    )
+    assert (rough, fine) == ("", "The tolerance was not met.")
+
+
 @pytest.mark.parametrize(
     ("arguments", "key", "expected"),
     [

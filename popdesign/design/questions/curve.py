@@ -43,7 +43,8 @@ def efficiency_curve(
         try:
             best = optimize(study, chosen, method, tolerance, seed, samples=count, **options)
             designs[count] = best.design
-            rows.append({"criterion": best.criterion, "times": _times(best), "note": ""})
+            note = "" if best.information.converged else "The tolerance was not met."
+            rows.append({"criterion": best.criterion, "times": _times(best), "note": note})
         except NoDesignError as reason:
             rows.append({"criterion": 0.0, "times": (), "note": str(reason)})
         report_progress("Numbers of samples", len(rows), len(counts))

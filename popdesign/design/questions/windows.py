@@ -118,15 +118,24 @@ class _Edges:
         )
         return np.vstack([np.where(late, edges[1], edges[0]), edges])
 
+    def _one_at_a_time(
+        self, point: np.ndarray, values: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each sample's worst value while the others stay, and the loss that it gives."""
+        trials = np.where(np.eye(len(point), dtype=bool)[:, None], values, point)
+        losses = self.losses(trials.reshape(-1, len(point))).reshape(len(point), -1)
+        return values.T[np.arange(len(point)), losses.argmax(1)], losses.max(1)
+
     def worst(self, edges: np.ndarray) -> float:
-        """The largest loss: from corners and inner points, then one sample at a time."""
+        """The largest loss: from corners and inner points, then by the moves that add to it."""
         trials = np.vstack([self._corners(edges), self.inside(edges, self._thorough**2 // 16)])
         values, worst = np.linspace(edges[0], edges[1], max(self._thorough // 4, 2)), -math.inf
         while (losses := self.losses(trials)).max() > worst + 1e-9:
             worst, point = float(losses.max()), trials[losses.argmax()]
-            trials = np.where(np.eye(len(point), dtype=bool)[:, None], values, point).reshape(
-                -1, len(point)
-            )
+            moved, each = self._one_at_a_time(point, values)
+            # Moves that are harmful alone may cancel, so the worst 1, 2, 4, ... are tried together.
+            counts = 1 << np.arange(int((each > worst).sum()).bit_length() + 1)
+            trials = np.where(np.argsort(np.argsort(-each)) < counts[:, None], moved, point)
         return worst
 
     def widest(self, allowed: float) -> tuple[np.ndarray, float]:

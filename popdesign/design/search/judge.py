@@ -1,6 +1,6 @@
 """The objective at many points at once."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Protocol
 
@@ -36,6 +36,7 @@ class Judge:
         self.cost = sum(arm.cost for listed in arms for arm in listed)
         size = max(scenario.measure.gradients.shape[1] for scenario in objective.scenarios)
         self._most = max(_MOST_ENTRIES // (size**2 * len(arms) * len(self._columns)), 64)
+        self._latest: dict[int, tuple[np.ndarray, list[np.ndarray]]] = {}
 
     @property
     def failures(self) -> int:
@@ -49,19 +50,31 @@ class Judge:
         fresh = np.append(True, (own[1:] != own[:-1]).any(1))
         return points[fresh], np.cumsum(fresh) - 1
 
-    def _stacks(self, points: Sequence[np.ndarray]) -> list[list[np.ndarray]]:
-        """For each scenario and arm, from each arm's points."""
+    def _compute(self, points: Mapping[int, np.ndarray]) -> None:
+        """These arms' matrices at their points, in each scenario."""
         jobs = []
-        for s, a in product(range(len(self.arms)), range(len(points))):
+        for s, a in product(range(len(self.arms)), points):
             rows = int(_JOB / self.arms[s][a].cost / LANES + 0.999) * LANES or 1
             jobs += [(s, a, points[a][at : at + rows]) for at in range(0, len(points[a]), rows)]
-        run = in_order if self.cost * max(map(len, points)) > 2 * _JOB else map
-        parts: list[list[list[np.ndarray]]] = [[[] for _ in points] for _ in self.arms]
+        work = sum(self.arms[s][a].cost * len(some) for s, a, some in jobs)
+        run = in_order if work > 2 * _JOB else map
+        parts: dict[int, list[list[np.ndarray]]] = {a: [[] for _ in self.arms] for a in points}
         for (s, a, _), found in zip(
             jobs, run(lambda job: self.arms[job[0]][job[1]].matrices(job[2]), jobs), strict=True
         ):
-            parts[s][a].append(found)
-        return [[p[0] if len(p) == 1 else np.concatenate(p) for p in listed] for listed in parts]
+            parts[a][s].append(found)
+        for a, listed in parts.items():
+            stacks = [p[0] if len(p) == 1 else np.concatenate(p) for p in listed]
+            self._latest[a] = points[a][:, self._columns[a]], stacks
+
+    def _is_latest(self, index: int, points: np.ndarray) -> bool:
+        known = self._latest.get(index)
+        return known is not None and np.array_equal(known[0], points[:, self._columns[index]])
+
+    def _stacks(self, points: Sequence[np.ndarray]) -> list[tuple[np.ndarray, ...]]:
+        """For each scenario and arm, from each arm's points. Most arms stay as they last were."""
+        self._compute({a: own for a, own in enumerate(points) if not self._is_latest(a, own)})
+        return list(zip(*(self._latest[a][1] for a in range(len(points))), strict=True))
 
     def by_arm(self, point: np.ndarray) -> list[np.ndarray]:
         """For each scenario, one subject's information in each arm: (arms, p, p)."""

@@ -69,7 +69,7 @@ class LinearisedArm:
         rows, events = len(self._codes), len(self._course.flexible_record.events)
         cases = (len(self._kinds[2]) if self._kinds else 1) * (rows + 1 if self._dropout else 1)
         solving = 0.1 * trial.moments.cost * (1 if trial.moments.linear else 10)
-        self.cost = cases * (solving * (rows + events) + rows**3 / 2000)
+        self.cost = cases * (solving * (rows + events) + rows * trial.population.random**2 / 300)
 
     def _lay_out_rows(self, space: Space, index: int) -> None:
         """A row's time is a column of the point plus an offset. Column -1 is a column of zeros."""
