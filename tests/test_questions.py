@@ -121,7 +121,7 @@ def test_the_curve_says_where_the_tolerance_was_not_met():
         popdesign.efficiency_curve(study, "sparse", [3], tolerance=tolerance, **space)["note"][0]
         for tolerance in (0.5, 1e-4)
     )
-    assert (rough, fine) == ("", "The tolerance was not met.")
+    assert (rough, fine) == ("", "With 3 samples, the tolerance was not met.")
 
 
 @pytest.mark.parametrize(

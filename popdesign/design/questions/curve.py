@@ -43,7 +43,8 @@ def efficiency_curve(
         try:
             best = optimize(study, chosen, method, tolerance, seed, samples=count, **options)
             designs[count] = best.design
-            note = "" if best.information.converged else "The tolerance was not met."
+            missed = not best.information.converged
+            note = f"With {count} samples, the tolerance was not met." * missed
             rows.append({"criterion": best.criterion, "times": _times(best), "note": note})
         except NoDesignError as reason:
             rows.append({"criterion": 0.0, "times": (), "note": str(reason)})
