@@ -141,7 +141,7 @@ FEATURES = (
     ),
     Feature(
         "simulate",
-        "simulate --output {case.folder}/new.csv",
+        "simulate --force --output {case.folder}/new.csv",
         lambda c, _: popdesign.simulate(c.study),
     ),
     Feature(
