@@ -40,7 +40,8 @@ def require_first_order(study: Study, method: str, instead: str = "'exact'") -> 
         if not observation.continuous:
             raise StudyError(
                 f"observations.{name}: method '{method}' linearises a continuous outcome, and is "
-                f'not defined for distribution = "{observation.distribution}". Use method {instead}.'
+                f'not defined for distribution = "{observation.distribution}". '
+                f"Use method {instead}."
             )
 
 

@@ -141,7 +141,7 @@ def _log(x: Vector) -> Vector:
 
 
 def _rough_power(x: Vector, power: Vector) -> Vector:
-    """Within 7%, for x > 0 and powers from -1/2 to 1/2: a double's bits are nearly its logarithm."""
+    """Within 7% for x > 0 and small powers, as a double's bits are nearly its logarithm."""
     logarithm = x.on_bits(("lshr", 12), ("or_", _bits(2.0**52))) - _ROUGH_ONE
     return (power * logarithm + _ROUGH_ONE).on_bits(("shl", 12))
 
