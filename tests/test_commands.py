@@ -110,3 +110,14 @@ def test_an_input_is_never_overwritten(command, tmp_path):
     done = run(*(str(table) if word == "FILE" else word for word in command))
     assert (done.returncode, table.read_text()) == (2, text)
     assert "is also an input" in done.stderr
+
+
+def test_a_search_is_saved_though_nobody_reads_its_result(tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    search = ["optimize", WARFARIN, "--design", "sparse", "--method", "fo-block"]
+    command = [sys.executable, "-u", "-m", "popdesign", *search, "--output", tmp_path / "best.toml"]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True)
+    os.close(writer)
+    assert "Traceback" not in done.stderr
+    assert "optimal" in popdesign.load(tmp_path / "best.toml").designs

@@ -8,7 +8,7 @@ import typer
 
 import popdesign
 from popdesign.cli import options
-from popdesign.cli.output import refuse_existing, show
+from popdesign.cli.output import refuse_existing, show, shown_first
 from popdesign.cli.parsing import assignments
 from popdesign.runtime.errors import StudyError
 
@@ -88,16 +88,17 @@ def fit(
     start = popdesign.load(study).with_values(assignments(at, "--at"))
     accuracy = {"tolerance": tolerance, "seed": seed, "effort": effort, "iterations": iterations}
     found = popdesign.fit(start, data, method, se=se, convention=convention, **accuracy)
-    show(found, as_json)
-    for path, write in (
+    writers = (
         (output, found.save),
         (individuals, lambda path: popdesign.write_results(found.individuals, path)),
         (history, lambda path: popdesign.write_results(found.history, path)),
         (draws, lambda path: popdesign.write_results(found.draws(count, seed), path)),
-    ):
-        if path:
-            write(path)
-            print(f"Wrote {path}", file=sys.stderr)
+    )
+    with shown_first(found, as_json):
+        for path, write in writers:
+            if path:
+                write(path)
+                print(f"Wrote {path}", file=sys.stderr)
     if not found.converged:
         raise typer.Exit(NOT_CONVERGED)
 

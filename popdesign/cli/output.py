@@ -40,11 +40,19 @@ def show(result: Any, as_json: bool) -> None:
         print(result)
 
 
+@contextmanager
+def shown_first(result: Any, as_json: bool) -> Iterator[None]:
+    """Around the writing of files. Long work is then lost neither to a full disk nor to `head`."""
+    try:
+        show(result, as_json)
+    finally:
+        yield
+
+
 def show_and_save(found: Any, output: Path | None, name: str, as_json: bool) -> None:
-    """The result is shown first, so that a failure to write does not lose a long search."""
-    show(found, as_json)
-    if output:
-        found.save(output, name)
+    with shown_first(found, as_json):
+        if output:
+            found.save(output, name)
 
 
 def refuse_existing(output: Path | None, force: bool) -> None:

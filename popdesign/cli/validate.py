@@ -8,7 +8,7 @@ import typer
 import popdesign
 from popdesign.cli import options
 from popdesign.cli.groups import TrialChecks, with_groups
-from popdesign.cli.output import deliver_data, print_json, show
+from popdesign.cli.output import deliver_data, print_json, show, shown_first
 from popdesign.cli.parsing import assignments
 from popdesign.runtime.errors import StudyError
 
@@ -58,9 +58,9 @@ def validate(
         check_output(output, trials)
     given = {"alpha": alpha, "se": se, "seed": seed, "effort": effort, **checks.keywords()}
     found = popdesign.validate(popdesign.load(study), design, trials, method, **given)
-    show(found, as_json)
-    if output:
-        popdesign.write_results(found.fits, output)
+    with shown_first(found, as_json):
+        if output:
+            popdesign.write_results(found.fits, output)
 
 
 def _of_design(study: Any, design: str | None, against: list[str], name: str, **given: Any) -> Any:
