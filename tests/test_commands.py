@@ -121,3 +121,31 @@ def test_a_search_is_saved_though_nobody_reads_its_result(tmp_path):
     os.close(writer)
     assert "Traceback" not in done.stderr
     assert "optimal" in popdesign.load(tmp_path / "best.toml").designs
+
+
+@pytest.mark.parametrize(
+    ("search", "name"),
+    [
+        (["optimize", "--design", "sparse"], "optimal"),
+        (["weights", "--choose", "3", "--from", "1,4,24,120"], "optimal"),
+        (["sample-size", "--require", "RSE(CL) <= 10"], "sized"),
+    ],
+)
+def test_a_search_replaces_its_own_result_but_no_written_study(tmp_path, search, name):
+    def saving(*more):
+        return run(*search, WARFARIN, "--method", "fo-block", "--output", str(path), *more)
+
+    path, written = tmp_path / "mine.toml", Path(WARFARIN).read_text()
+    path.write_text(written)
+    refused = saving()
+    assert (refused.returncode, refused.stdout, path.read_text()) == (2, "", written)
+    assert "--force" in refused.stderr
+    assert saving("--force").returncode == saving().returncode == 0
+    assert next(iter(popdesign.load(path).designs)) == name
+    path.write_text("# Agreed with the clinic\n" + path.read_text())
+    assert saving().returncode == 2
+
+
+def test_a_search_refuses_a_missing_folder_before_it_starts(tmp_path):
+    done = run("optimize", WARFARIN, "--output", str(tmp_path / "missing" / "best.toml"))
+    assert (done.returncode, done.stdout) == (2, "") and "folder does not exist" in done.stderr

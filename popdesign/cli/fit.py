@@ -72,15 +72,13 @@ def fit(
     tolerance: Tolerance = 0.01,
     seed: options.Seed = 0,
     effort: Effort = 1.0,
-    force: Annotated[bool, typer.Option("--force", help="Replace the --output file.")] = False,
+    force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
     """Estimate the study's quantities from a data set. Exits with 1 if that does not converge."""
-    from popdesign.study.tables.results import check_output, check_place
+    from popdesign.study.tables.results import check_output
 
-    if output:
-        check_place(output)
-        refuse_existing(output, force)
+    refuse_existing(output, force)
     for table in filter(None, (individuals, history, draws)):
         check_output(table, inputs=(data,))
     if history and method != "em":

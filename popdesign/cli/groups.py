@@ -20,7 +20,11 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     for name, parameter in inspect.signature(command).parameters.items():
         if hasattr(parameter.annotation, "_fields"):
             groups[name] = parameter.annotation
-            flat += inspect.signature(parameter.annotation).parameters.values()
+            fields = inspect.signature(parameter.annotation).parameters.values()
+            flat += [
+                field.replace(default=getattr(parameter.default, field.name, field.default))
+                for field in fields
+            ]
         else:
             flat.append(parameter)
 

@@ -8,8 +8,9 @@ import typer
 import popdesign
 from popdesign.cli import options
 from popdesign.cli.groups import Accuracy, CandidateOptions, Doubts, with_groups
-from popdesign.cli.output import close_progress, print_json, show_and_save
+from popdesign.cli.output import close_progress, print_json
 from popdesign.cli.parsing import numbers
+from popdesign.cli.saving import Saving
 from popdesign.runtime.errors import StudyError
 from popdesign.runtime.tables import Table, as_text
 
@@ -69,18 +70,18 @@ def optimize(
     minimize: Annotated[str | None, typer.Option(help="samples, subjects or cost.")] = None,
     doubts: Doubts,
     starts: Annotated[int, typer.Option(help="How many starting designs.")] = 8,
-    output: options.SavedStudy = None,
-    name: options.SavedName = "optimal",
+    saving: Saving,
     accuracy: Accuracy,
     as_json: options.Json = False,
 ) -> None:
     """Find the best design. Options replace the keys of the design's search table."""
+    saving.check()
     loaded = popdesign.load(study)
     times = {"samples": samples, "fixed_times": fixed_times, "clinic_hours": clinic_hours}
     aims = {"total_subjects": total_subjects, "require": require, "minimize": minimize}
     given = space.keywords(**times, **aims) | doubts.keywords(loaded) | accuracy._asdict()
     best = popdesign.optimize(loaded, design, method, starts=starts, **given)
-    show_and_save(best, output, name, as_json)
+    saving.show_and_save(best, as_json)
 
 
 @with_groups
@@ -93,18 +94,18 @@ def weights(
     criterion: options.CriterionName = "D",
     subjects: Annotated[int | None, typer.Option(help="How many to share out.")] = None,
     doubts: Doubts,
-    output: options.SavedStudy = None,
-    name: options.SavedName = "optimal",
+    saving: Saving,
     accuracy: Accuracy,
     as_json: options.Json = False,
 ) -> None:
     """Share the subjects among candidate schedules in the best way."""
+    saving.check()
     loaded = popdesign.load(study)
     candidates, given = listed.of(loaded, design), doubts.keywords(loaded) | accuracy._asdict()
     best = popdesign.optimal_weights(
         loaded, candidates, method, criterion=criterion, subjects=subjects, **given
     )
-    show_and_save(best, output, name, as_json)
+    saving.show_and_save(best, as_json)
 
 
 @with_groups

@@ -46,9 +46,7 @@ TimeRange = Annotated[
 Require = Annotated[
     list[str] | None, typer.Option(help="A precision, as in 'rse(CL) <= 15'; may be repeated.")
 ]
-SavedStudy = Annotated[Path | None, typer.Option(help="Write a study file with the design first.")]
-SavedName = Annotated[str, typer.Option(help="The design's name in that file.")]
 TextOutput = Annotated[
     Path | None, typer.Option("--output", "-o", help="The file to write; else standard output.")
 ]
-Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace the --output file if it exists.")]

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from popdesign.runtime.errors import StudyError
+from popdesign.runtime.files import check_place
 from popdesign.runtime.threads import reporting_progress
 
 _PATIENCE = 0.5  # seconds before a progress bar is worth showing
@@ -49,15 +50,11 @@ def shown_first(result: Any, as_json: bool) -> Iterator[None]:
         yield
 
 
-def show_and_save(found: Any, output: Path | None, name: str, as_json: bool) -> None:
-    with shown_first(found, as_json):
-        if output:
-            found.save(output, name)
-
-
 def refuse_existing(output: Path | None, force: bool) -> None:
-    if output and output.exists() and not force:
-        raise StudyError(f"{output} already exists. Choose another name, or add --force.")
+    if output:
+        check_place(output)
+        if output.exists() and not force:
+            raise StudyError(f"{output} already exists. Choose another name, or add --force.")
 
 
 def deliver(text: str, output: Path | None, force: bool) -> None:

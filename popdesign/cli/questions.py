@@ -7,10 +7,12 @@ import typer
 import popdesign
 from popdesign.cli import options
 from popdesign.cli.groups import Accuracy, with_groups
-from popdesign.cli.output import show, show_and_save
+from popdesign.cli.output import show
 from popdesign.cli.parsing import numbers, optional_numbers
+from popdesign.cli.saving import Saving
 
 Power = Annotated[float, typer.Option("--power", help="The power to reach.")]
+_SIZED = Saving(name="sized")
 
 
 @with_groups
@@ -21,15 +23,15 @@ def sample_size(
     design: options.DesignName = None,
     method: options.Method = "exact",
     prior: options.Prior = None,
-    output: options.SavedStudy = None,
-    name: options.SavedName = "sized",
+    saving: Saving = _SIZED,
     accuracy: Accuracy,
     as_json: options.Json = False,
 ) -> None:
     """Find the fewest subjects that give a precision."""
+    saving.check()
     loaded, given = popdesign.load(study), accuracy._asdict()
     found = popdesign.sample_size(loaded, design, require or (), method, prior=prior, **given)
-    show_and_save(found, output, name, as_json)
+    saving.show_and_save(found, as_json)
 
 
 @with_groups

@@ -13,11 +13,11 @@ from popdesign.report.findings import SCENARIO_METHODS, Findings
 from popdesign.report.page import Section, render
 from popdesign.report.provenance import reproduction
 from popdesign.report.verdict import verdict
+from popdesign.runtime.files import check_place
 from popdesign.study import values as check
 from popdesign.study.candidates import DesignLike
 from popdesign.study.files import FilePath, write_text
 from popdesign.study.study import Study
-from popdesign.study.tables.results import check_place
 
 SectionMaker = Callable[[Findings], Section | None]
 BODY: tuple[SectionMaker, ...] = (

@@ -8,6 +8,13 @@ from pathlib import Path
 from popdesign.runtime.errors import StudyError
 
 
+def check_place(path: str | os.PathLike[str]) -> None:
+    if Path(path).is_dir():
+        raise StudyError(f"Cannot write {path}: it is a folder. Name a file.")
+    if not Path(path).parent.is_dir():
+        raise StudyError(f"Cannot write {path}: its folder does not exist. Make the folder first.")
+
+
 @contextmanager
 def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A temporary neighbour of `path`, which replaces it when the block ends without error."""

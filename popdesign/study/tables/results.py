@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from popdesign.runtime import limits
 from popdesign.runtime.errors import StudyError
-from popdesign.runtime.files import atomic_path
+from popdesign.runtime.files import atomic_path, check_place
 from popdesign.study.files import FilePath
 
 FORMAT_VERSION = 1
@@ -35,13 +35,6 @@ def check_output(path: FilePath, rows: int = 0, inputs: Iterable[object] = ()) -
     for source in inputs:
         if isinstance(source, str | os.PathLike) and Path(source).resolve() == target.resolve():
             raise StudyError(f"The output {path} is also an input. Choose another name.")
-
-
-def check_place(path: FilePath) -> None:
-    if Path(path).is_dir():
-        raise StudyError(f"Cannot write {path}: it is a folder. Name a file.")
-    if not Path(path).parent.is_dir():
-        raise StudyError(f"Cannot write {path}: its folder does not exist. Make the folder first.")
 
 
 def write_results(table: pd.DataFrame, path: FilePath) -> None:
