@@ -28,6 +28,7 @@ from popdesign.runtime.errors import StudyError
         ("x > 5 or x == 3 and 1", 1),
         ("(x >= 3) + (x != 3)", 1),
         ("logit(expit(x))", 3),
+        ("sin(x)^2 + cos(x)^2 + 2 * cos(0)", 3),
         ("floor(abs(-x / 2)) + log10(100) + sqrt(exp(log(4)))", 5),
     ],
 )

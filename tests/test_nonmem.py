@@ -138,7 +138,7 @@ def test_nested_branches_and_reassignments_keep_their_meaning(stream):
         ELSE IF (.NOT.WT.GT.70) THEN
           CL = -2**2 + 5
         ENDIF
-        TAD = SIN(TIME)"""
+        TAD = TAN(TIME)"""
     study = import_nonmem(stream(pk=pk))
     cases = [(1, 80), (1, 60), (0, 60), (0, 80)]
     assert [-rates(study, depot=0, central=1, SEX=s, WT=w)[1] for s, w in cases] == [50, 40, 1, 2]
@@ -210,7 +210,7 @@ def test_the_data_set_gives_the_observations_and_a_design(stream):
         ({"more": "$EST LAPLACE LIKE"}, "LIKELIHOOD"),
         ({"subroutines": "ADVAN16"}, "ADVAN16"),
         ({"error": "F_FLAG = SEX\nY = F + EPS(1)"}, "F_FLAG"),
-        ({"error": "Y = SIN(F) + EPS(1)"}, "The function SIN"),
+        ({"error": "Y = TAN(F) + EPS(1)"}, "The function TAN"),
         ({"error": "Y = F + F**THETA(4) * EPS(1)"}, r"residual error.*THETA\(4\)"),
         ({"error": "Y = F + EXP(ETA(1)) * EPS(1)"}, "residual error"),
         ({"pk": "IF (AMT.GT.0) CL = AMT\nV = 1\nKA = 1"}, "AMT"),

@@ -9,6 +9,9 @@ from scipy.special import gammainc, lambertw
 
 import popdesign
 from popdesign import ModelError, Study
+from popdesign.population import readouts
+from popdesign.population.cases import to_packs
+from popdesign.population.predictions import predict
 from popdesign.population.trial import prepare
 
 TIMES = [0.01, 0.2, 1, 3.3, 8, 25, 70]
@@ -226,6 +229,7 @@ def test_viral_load_under_a_nearly_total_block(example):
         ),
         ("a * (1 + max(t - T, 0))", "stepper", [5.1]),
         ("a * (1 + exp(-t / T))", "stepper", []),
+        ("a * (2 + cos(t / T) + sin(T * x0 / 100))", "stepper", []),
     ],
 )
 def test_rates_that_change_with_time(rate, method, breaks):
@@ -264,6 +268,17 @@ def test_saturable_elimination_at_steady_state():
     exact, safe = 100 / np.expm1((12 * vmax - 100) / km), load < 0.95
     np.testing.assert_allclose(found.mean[safe, 0], exact[safe], rtol=1e-3)
     assert np.isnan(found.mean[load >= 1]).all() and (load >= 1).any()
+
+
+@pytest.mark.parametrize("tolerance", [1e-3, 3e-4, 1e-4])
+def test_rough_steps_reach_every_steady_state(tolerance):
+    model = "d/dt(x0) = -ka * x0; y = x1 / 45; d/dt(x1) = ka * x0 - vmax * y / (km + y)"
+    dose = {"every": 0.5, "steady_state": True}
+    course = course_of(model, {"vmax": 500, "km": 4, "ka": 20}, [0, 0.2], dose)
+    course.trial.moments = course.trial.compiled(readouts.moments, range(0))  # as for a density
+    inputs = random_inputs(course, 2**15, spread=0.4)
+    cases = course.typical._replace(inputs=to_packs(inputs))
+    assert not predict(course, cases, tolerance=tolerance).failure.any()
 
 
 def test_a_hill_term_written_with_a_reciprocal():

@@ -20,6 +20,8 @@ SHARES = 2 ** RANDOM.uniform(-34, -1, 1000)
 CASES = {
     "exp": (lambda x: apply("exp", x), np.exp, RANDOM.uniform(-700, 709, 2000), 2e-15),
     "log": (lambda x: apply("log", x), np.log, [*POSITIVE, *(1 + SHARES), *(1 - SHARES)], 1e-15),
+    "sin": (lambda x: apply("sin", x), np.sin, [0, *SHARES, *RANDOM.normal(0, 3000, 2000)], 1e-15),
+    "cos": (lambda x: apply("cos", x), np.cos, [0, *SHARES, *RANDOM.normal(0, 3000, 2000)], 1e-15),
     "rough power": (
         lambda x: apply("rough_power", x, constant(-0.2)),
         lambda x: x**-0.2,

@@ -9,11 +9,17 @@ from popdesign.fisher.exact_kernel import FIRST_GAP, FIRST_SQUARE, GAP, INFORMAT
 from popdesign.fisher.first_order import REPLICATES
 from popdesign.fisher.regression import ADJUSTED, add_average, add_to_blocks
 from popdesign.population.trial import Trial
+from popdesign.runtime.errors import ModelError
 from popdesign.runtime.packs import LANES
 
 _SUBJECTS_A_CONTROL = 4
 _WELL_FITTED = 0.02  # the outer error below which fewer controls are not tried
 _MOST_BLOCKS = 512
+_OVERFLOW = (
+    "model: some subjects' predictions change too steeply with the parameters for their "
+    "information to be a number. Look for runaway growth or oscillation, and bound it or "
+    "sample earlier."
+)
 
 
 class Summary(NamedTuple):
@@ -38,6 +44,8 @@ class Tally:
         found = np.zeros((PARTS, REPLICATES, self._size, self._size))
         for sums, counts, course in zip(self._sums, self._counts, self._trial.courses, strict=True):
             add_average(sums[:used], counts[:used], controls, float(course.arm.subjects), found)
+        if not np.isfinite(found).all():
+            raise ModelError(_OVERFLOW)
         complete = found[INFORMATION].sum(0) / REPLICATES
         first = Bracket(found[FIRST_SQUARE], found[FIRST_GAP], complete)
         bracket = Bracket(found[ADJUSTED], found[GAP], complete)

@@ -7,7 +7,7 @@ import numpy as np
 
 from popdesign.language.tree import Expression, Name, Number
 
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
+FUNCTIONS: dict[str, Callable[..., Any]] = {
     "+": np.add,
     "-": np.subtract,
     "*": np.multiply,
@@ -24,6 +24,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "log": np.log,
     "log10": np.log10,
     "sqrt": np.sqrt,
+    "sin": np.sin,
+    "cos": np.cos,
     "abs": np.abs,
     "floor": np.floor,
     "min": np.minimum,
@@ -61,5 +63,5 @@ def _value(node: Expression, known: Mapping[str, Any]) -> np.ndarray:
     elif isinstance(node, Name):
         result = known.get(node.name, np.nan)
     else:
-        result = _FUNCTIONS[node.function](*(_value(part, known) for part in node.arguments))
+        result = FUNCTIONS[node.function](*(_value(part, known) for part in node.arguments))
     return np.asarray(result, dtype=float)

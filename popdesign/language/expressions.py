@@ -15,6 +15,8 @@ ORDERINGS = ("<", "<=", ">", ">=")
 COMPARISONS = (*ORDERINGS, "==", "!=")
 ARGUMENT_COUNTS = {
     **dict.fromkeys(("exp", "log", "log10", "sqrt", "abs", "floor", "expit", "logit"), 1),
+    "sin": 1,
+    "cos": 1,
     "min": 2,
     "max": 2,
     "ifelse": 3,

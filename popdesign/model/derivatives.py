@@ -7,7 +7,7 @@ import math
 from collections.abc import Hashable, Iterable
 from itertools import combinations_with_replacement
 
-from popdesign.model.graph import ONE, ZERO, Node, Symbol, in_order, load, where
+from popdesign.model.graph import ONE, ZERO, Node, Symbol, apply, in_order, load, where
 
 INPUT = "input"
 Wrt = tuple[int, ...]
@@ -42,6 +42,10 @@ def _chain_rule(node: Node, slopes: list[Node]) -> Node:
             return node * da
         case "log":
             return da / a
+        case "sin":
+            return apply("cos", a) * da
+        case "cos":
+            return -(apply("sin", a) * da)
         case "max":
             return where(a < b, db, da)
         case "min":

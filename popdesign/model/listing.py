@@ -6,6 +6,7 @@ from typing import NamedTuple
 from popdesign.model.assembler import Assembler
 from popdesign.model.fusion import fused
 from popdesign.model.graph import ZERO, in_order
+from popdesign.model.growth import self_multiplying
 from popdesign.model.hoisting import hoisted
 from popdesign.model.layout import (
     CONTROL_SLOTS,
@@ -123,6 +124,7 @@ def _tables(system: System, assembler: Assembler) -> dict[str, list[int]]:
 
 
 def listing(system: System, readouts: list[Program]) -> Listing:
+    system.watched |= self_multiplying(system)
     programs, kept = hoisted(_programs(system, readouts))
     assembler = Assembler(system)
     sizes = _used_sizes(assembler, programs.values())

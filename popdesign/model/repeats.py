@@ -38,6 +38,7 @@ from popdesign.runtime.packs import (
 _MOST_INTERVALS = 5000
 # Within these, a state that grows for ever cannot get so large that it looks settled.
 _MOST_ITERATIONS, _PATIENT_ITERATIONS, _LONGEST_LEAP = 1000, 100, 300.0
+_ROUGH_ITERATIONS = 40  # then finer steps, as two rough choices of steps can alternate for ever
 _MOST_DOUBLINGS = 40
 
 
@@ -154,16 +155,21 @@ def _iterate(solver: Solver, events: np.ndarray) -> Pack:
     held, latest = slots(solver, solver.sum_at, solver.states), slots(solver, solver.work_at, count)
     fill(slots(solver, solver.change_at, count), math.nan)
     fill(slots(solver, solver.ratio_at, count), math.nan)
+    tolerance = solver.tolerance
+    settled = min(tolerance, 1e-5)
     for done in range(_MOST_ITERATIONS):
+        if done == _ROUGH_ITERATIONS:
+            solver.tolerance = 0.1 * settled
         for i in range(count):
             latest[i], held[i] = values[i] - before[i], where(moving, values[i], held[i])
         patience = 0.05 if done < _PATIENT_ITERATIONS else 0.5  # past the stepper's own noise
-        moving &= _unsettled(solver, latest, values, patience * min(solver.tolerance, 1e-5))
+        moving &= _unsettled(solver, latest, values, patience * settled)
         if not any_lane(moving):
             break
         _leap(solver, moving)
         copy(held[count : solver.clocked], values[count : solver.clocked])
         _one_interval(solver, events)
+    solver.tolerance = tolerance
     copy(held, values[:count])
     return moving
 

@@ -106,7 +106,7 @@ def expit(x: Node) -> Node:
 
 
 _FUNCTIONS: dict[str, Callable[..., Node]] = {
-    **{name: partial(apply, name) for name in ("+", "*", "neg", "abs", "exp", "log")},
+    **{name: partial(apply, name) for name in ("+", "*", "neg", "abs", "exp", "log", "sin", "cos")},
     **{name: partial(_choice, name) for name in (*COMPARISONS, "min", "max")},
     "-": lambda a, b: complement(b) if a is ONE else a - b,
     "/": _divide,

@@ -19,6 +19,7 @@ LANES = 8
 PACK = ir.VectorType(ir.DoubleType(), LANES)
 _BITS = ir.VectorType(ir.IntType(64), LANES)
 _LOG_2_HIGH, _LOG_2_LOW = 0.693147180369123816490, 1.90821492927058770002e-10
+_PI_HIGH, _PI_LOW = 3.1415926534682512, 1.2154201013012384e-10
 _ROUGH_ONE = 2.0**52 + 1022.95 * 2.0**40
 _QUANTILE_RANGE = 4.8  # of sqrt(-log(4u(1 - u))), for u down to 2^-35
 
@@ -140,6 +141,17 @@ def _log(x: Vector) -> Vector:
     return x.choose(x.test(">", 0.0), value, x.choose(x.test("==", 0.0), -math.inf, math.nan))
 
 
+def _sine(x: Vector, lead: float = 0.0) -> Vector:
+    """Of x + lead * pi. The last bit of the rounded number of half turns gives the sign."""
+    rounder = 1.5 * 2.0**52
+    biased = (x * (1 / math.pi) + lead) + rounder
+    turns = (biased - rounder) - lead
+    angle = x - turns * _PI_HIGH - turns * _PI_LOW
+    sign = biased.on_bits(("shl", 63), ("or_", _bits(1.0)))
+    series = [(-1) ** k / math.factorial(2 * k + 1) for k in range(11)]
+    return sign * angle * _polynomial(angle * angle, series)
+
+
 def _rough_power(x: Vector, power: Vector) -> Vector:
     """Within 7% for x > 0 and small powers, as a double's bits are nearly its logarithm."""
     logarithm = x.on_bits(("lshr", 12), ("or_", _bits(2.0**52))) - _ROUGH_ONE
@@ -217,6 +229,8 @@ OPERATIONS: dict[str, Callable[..., Vector]] = {
     "min": _minimum,
     "exp": _exp,
     "log": _log,
+    "sin": _sine,
+    "cos": lambda a: _sine(a, 0.5),
     "rough_power": _rough_power,
     "mantissa": _mantissa,
     "exponent": _exponent,

@@ -18,7 +18,7 @@ _OPERATORS = {
 }
 # The protected functions differ from the plain ones only outside their domains.
 _FUNCTIONS = {
-    **{name: name for name in ("exp", "log", "log10", "sqrt", "abs")},
+    **{name: name for name in ("exp", "log", "log10", "sqrt", "abs", "sin", "cos")},
     **{f"p{name}": name for name in ("exp", "log", "log10", "sqrt")},
 }
 
