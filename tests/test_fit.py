@@ -18,6 +18,7 @@ from popdesign.cli.main import app
 from popdesign.estimation.em import Ascent, run_em
 from popdesign.estimation.likelihood.coordinates import Coordinates
 from popdesign.estimation.trials.simulation import simulated_cohort
+from popdesign.estimation.uncertainty import Uncertainty
 from popdesign.population.prior import Population
 from popdesign.population.trial import Trial
 
@@ -132,6 +133,34 @@ def test_exact_fits_reach_the_maximum_of_a_dense_integral():
         found = fit(decay().with_values({"ke": 1.5, "variance(ke)": 0.05}), data, method)
         assert found.objective.value == pytest.approx(best.fun, abs=2e-3)
         assert found.estimates.tolist() == pytest.approx(np.exp(best.x), rel=0.01)
+
+
+def test_a_frailty_fit_leaves_an_approximation_that_runs_away():
+    parameters = {"rate": {"value": 0.05, "sd": 1.0}, "shape": 1.5}
+    model, event = "h = rate * shape * (rate * t)^(shape - 1)", {"distribution": "time_to_event"}
+    study = popdesign.Study(
+        model, parameters, {"h": event}, {"d": [{"subjects": 60, "times": [30]}]}
+    )
+    data = popdesign.simulate(study, seed=1)
+    time, happened, z = data[["TIME"]].values, data[["DV"]].values, np.linspace(-8, 8, 801)
+
+    def dense(logs):
+        rate, shape, sd = np.exp(logs)
+        exposure = (rate * np.exp(sd * z) * time) ** shape
+        chance = (shape * exposure / time) ** happened * np.exp(-exposure)
+        return -2 * np.log(np.trapezoid(chance * stats.norm.pdf(z), z)).sum()
+
+    found, best = fit(study, data), optimize.minimize(dense, np.log([0.05, 1.5, 1]))
+    assert found.converged and dense(np.log(found.estimates)) == pytest.approx(best.fun, abs=0.02)
+
+
+def test_a_hessian_that_bends_down_is_no_verdict_on_the_data():
+    found = fit(one_way(), table(balanced()), "focei").uncertainty
+    hessian = found._minimum.hessian.copy()
+    hessian[0, 1] = hessian[1, 0] = 3 * math.sqrt(hessian[0, 0] * hessian[1, 1])
+    rough = Uncertainty(found.coordinates, found._minimum._replace(hessian=hessian))
+    assert found.status == "converged" and "not smooth" in rough.status
+    assert np.isnan(rough.se("hessian")).all() and not rough.inestimable.any()
 
 
 def test_em_records_an_ascent_at_every_step(example):

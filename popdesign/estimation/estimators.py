@@ -20,12 +20,14 @@ from popdesign.estimation.likelihood.integration import affordable
 from popdesign.estimation.likelihood.sample import NearbyLikelihood, Sample
 from popdesign.estimation.minimiser import CONVERGED, NOISY, Minimum, Surface, minimise
 from popdesign.runtime.draws import stream
+from popdesign.runtime.errors import ModelError
 
 METHODS = ("exact", "em", *APPROXIMATIONS, "foce-lb")
 # The objective that a method's estimates are reported with, where that has another name.
 OBJECTIVE_OF = {"em": "exact", "foce-lb": "foce"}
 _BEARABLE = 10  # times the tolerance, once the limit on effort is reached
 _PROBE = 0.01
+_LEG = 12  # steps on an approximation, which may fall without end, between checks
 _LAST_STAGE = 5  # nodes are kept in memory
 
 
@@ -55,9 +57,9 @@ class Estimator:
         refuse_impossible(self.cohort, approximation.at(start), self.settings.method)
         return approximation
 
-    def _approximate(self, method: str, tolerance: float = minimiser.TOLERANCE) -> Minimum:
+    def _approximate(self, method: str) -> Minimum:
         surfaces = self._surfaces(self._checked(method).near)
-        return minimise(surfaces, self.coordinates.start, self.settings.iterations, tolerance)
+        return minimise(surfaces, self.coordinates.start, self.settings.iterations)
 
     def _alternating(self) -> Minimum:
         """Lindstrom and Bates: find the modes, then fit the model that is linear about them."""
@@ -121,16 +123,26 @@ class Estimator:
                 return found._replace(iterations=steps)
 
     def _exact_from_afar(self) -> Minimum:
-        """An approximation covers most of the distance, unless it leads somewhere worse."""
-        start = self.coordinates.start
-        first = self._exact_surfaces(2, 0)
-        if not np.isfinite(Approximation(self.cohort, SCORING).at(self._point(start))).all():
-            return self._exact(start)
-        rough = self._approximate(SCORING, 0.05)
-        values = [first(x)(x[None]).sum() for x in (start, rough.slope.x)]
-        if values[1] < values[0]:
-            return self._exact(rough.slope.x, rough.hessian)
-        return self._exact(start)
+        """An approximation covers the distance for as long as the exact objective falls with it."""
+        x, hessian, rough = self.coordinates.start, None, Approximation(self.cohort, SCORING)
+        if not np.isfinite(rough.at(self._point(x))).all():
+            return self._exact(x)
+        surfaces, lowest = self._surfaces(rough.near), self._exact_value(x)
+        for _ in range(0, self.settings.iterations, _LEG):
+            found = minimise(surfaces, x, min(_LEG, self.settings.iterations), 0.05, hessian)
+            if not (value := self._exact_value(found.slope.x)) < lowest:
+                break
+            x, hessian, lowest = found.slope.x, found.hessian, value
+            if found.status != minimiser.EXHAUSTED:
+                break
+        return self._exact(x, hessian)
+
+    def _exact_value(self, x: np.ndarray) -> float:
+        """Infinite where the model fails, since an approximation can lead anywhere."""
+        try:
+            return self._sample(self._point(x), 2, 0).objectives.sum()
+        except ModelError:
+            return np.inf
 
     def _point(self, x: np.ndarray) -> Points:
         return self.coordinates.points(x[None])

@@ -31,10 +31,16 @@ from popdesign.study.study import Study
 
 _MOST_DRAWS = 100_000
 _ASCENT_STAGE = 6
-_REMEDIES = {
-    minimiser.NOISY: "Raise `effort`, or fix a poorly estimated quantity.",
-    minimiser.EXHAUSTED: "Raise `iterations`, or fit again from these estimates.",
-}
+
+
+def _remedy(status: str, method: str) -> str:
+    if status == minimiser.EXHAUSTED:
+        return "Raise `iterations`, or fit again from these estimates."
+    if method not in ("exact", "em"):
+        return "Try other starting values, or method 'exact', which copes with kinks."
+    if status == minimiser.NOISY:
+        return "Raise `effort`, or fix a poorly estimated quantity."
+    return "Try other starting values, or a simpler model."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -130,7 +136,7 @@ class Fit(Shown):
     def notes(self) -> list[str]:
         notes = []
         if not self.converged:
-            remedy = _REMEDIES.get(self.status, "Try other starting values, or a simpler model.")
+            remedy = _remedy(self.status, self.method)
             notes.append(f"Not converged: {self.status}. Do not rely on these figures. {remedy}")
         if self.boundary:
             notes.append(
@@ -221,7 +227,7 @@ def fit(
     value = objective(
         fitted, data, OBJECTIVE_OF.get(method, method), convention=convention, **accuracy
     )
-    outcome = minimum.status, minimum.iterations, found.usable(se), found, tuple(estimator.history)
+    outcome = found.status, minimum.iterations, found.usable(se), found, tuple(estimator.history)
     return Fit(fitted, data, method, value, *outcome, math.sqrt(estimator.noise / 2))
 
 

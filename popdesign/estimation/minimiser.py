@@ -18,6 +18,7 @@ NEGLIGIBLE = 0.01  # the fall from a move of a tenth of a standard error
 CONVERGED, STALLED, EXHAUSTED = "converged", "no step lowers the objective", "iteration limit"
 NOT_FINITE = "the objective is not finite next to the estimates"
 NOISY = "the objective's numerical error is above the tolerance"
+ROUGH = "the objective is not smooth at the estimates"
 _STEP, _WIDEST = 0.04, 0.03  # of differences: in conditional standard deviations, and at most
 _LONGEST = 1.0
 _MOST_SETBACKS = 3

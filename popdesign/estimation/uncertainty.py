@@ -5,10 +5,18 @@ from functools import cached_property
 import numpy as np
 
 from popdesign.estimation.likelihood.coordinates import Coordinates
-from popdesign.estimation.minimiser import FLAT, NEGLIGIBLE, Minimum, scaled_spectrum
+from popdesign.estimation.minimiser import (
+    CONVERGED,
+    FLAT,
+    NEGLIGIBLE,
+    ROUGH,
+    Minimum,
+    scaled_spectrum,
+)
 
 KINDS = ("sandwich", "hessian")
 _INVOLVED = 1e-3  # a squared loading on a flat direction
+_BENT_DOWN = -0.1  # an eigenvalue that no flat direction or curved ridge explains
 
 
 class Uncertainty:
@@ -17,11 +25,15 @@ class Uncertainty:
     def __init__(self, coordinates: Coordinates, minimum: Minimum) -> None:
         self.coordinates, self.x, self._minimum = coordinates, minimum.slope.x, minimum
         self.values = coordinates.values(self.x[None])[0]
-        self.known = bool(np.isfinite(minimum.hessian).all())
         self.on_boundary = np.zeros(len(self.x), bool)
         if moved := coordinates.nearer_limits(self.x):
             rises = minimum.surface(np.array(list(moved.values()))).sum(1) - minimum.slope.value
             self.on_boundary[list(moved)] = rises < NEGLIGIBLE
+        inside = minimum.hessian[np.ix_(~self.on_boundary, ~self.on_boundary)]
+        finite = bool(np.isfinite(minimum.hessian).all())
+        rough = finite and bool((scaled_spectrum(inside)[1] < _BENT_DOWN).any())
+        self.known = finite and not rough
+        self.status = ROUGH if rough and minimum.status == CONVERGED else minimum.status
 
     def usable(self, kind: str) -> str:
         """The sandwich is singular unless there are more subjects than quantities."""

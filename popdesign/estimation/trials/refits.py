@@ -65,8 +65,8 @@ class Refitter:
     def _fitted(self, cohort: Cohort, settings: Settings) -> Refit:
         minimum = Estimator(cohort, self._full.coordinates, settings).run()
         found = Uncertainty(self._full.coordinates, minimum)
-        refit = Refit(minimum.status, found.values, found.se(self.se), found.on_boundary)
-        if self.nested is None or minimum.status != CONVERGED:
+        refit = Refit(found.status, found.values, found.se(self.se), found.on_boundary)
+        if self.nested is None or found.status != CONVERGED:
             return refit
         fitter = self._restricted
         other = Estimator(fitter.adopted(cohort), fitter.coordinates, settings).run()
