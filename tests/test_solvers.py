@@ -9,6 +9,8 @@ from scipy.special import gammainc, lambertw
 
 import popdesign
 from popdesign import ModelError, Study
+from popdesign.language.parser import parse_model
+from popdesign.model.pulses import pulses_of
 from popdesign.population import readouts
 from popdesign.population.cases import to_packs
 from popdesign.population.predictions import predict
@@ -235,6 +237,24 @@ def test_viral_load_under_a_nearly_total_block(example):
 def test_rates_that_change_with_time(rate, method, breaks):
     course = course_of(f"d/dt(x0) = -({rate}) * x0; y = x0", {"a": 0.005, "T": 5.1})
     check(course, method, np.ravel(breaks))
+
+
+@pytest.mark.parametrize("late", [45, 60, 400, 3000])
+@pytest.mark.parametrize("drug", ["", "; d/dt(x0) = -3 * x0"])
+def test_no_step_leaps_over_a_smooth_pulse(late, drug):
+    inflow = "a * exp(-((t - T) / 0.5)^2)" + (" + 1e-12 * x0" if drug else "")
+    model = f"d/dt(y) = {inflow} + 0.001 * (1 - y); y(0) = 1{drug}"
+    course = course_of(model, {"a": 5, "T": 20}, [late * 3])
+    inputs = random_inputs(course, 256)
+    height, when = np.exp(inputs[:, :2].T)
+    exact = 1 + height * 0.5 * math.sqrt(math.pi) * np.exp(0.001 * (when - late * 3))
+    np.testing.assert_allclose(predicted(course, inputs).mean[:, 0], exact, 1e-3)
+
+
+@pytest.mark.parametrize("rate", ["a * t^0.5", "a * exp(-t / T)", "a * t * (T < t < T + 0.1)"])
+def test_trends_and_jumps_are_no_pulses(rate):
+    equations = parse_model(f"d/dt(y) = -{rate} * y")
+    assert pulses_of(equations, [], {"a": 2, "T": 5}, 70.0).until == 0
 
 
 def test_a_daily_rhythm_at_steady_state():

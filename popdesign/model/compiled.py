@@ -60,6 +60,7 @@ class CompiledModel:
         self._header = np.array([tuple(fields.get(name, 0) for name in SOLVER.names or ())], SOLVER)
         self._covariates, self.row_size = int(fields["covariates"]), int(fields["row_size"])
         self.linear = bool(fields["linear"])
+        self.has_clock = fields["clocked"] > fields["dynamic"]
         self.method = "modes" if "closed_form" in addresses else "exponential"
         self.method = self.method if self.linear else "stepper"
         self.cost = 1.0 if "closed_form" in addresses or not fields["states"] else 8.0

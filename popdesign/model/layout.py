@@ -81,7 +81,7 @@ SOLVER = np.dtype(
     [(f"{name}_program", "i8") for name in _PROGRAMS]
     + [(f"{name}_at", "i8") for name in GROUPS]
     + [(name, "i8") for name in (*_ROUTINES, *_COUNTS, *_TABLES, *_BINDING, *_PROGRESS)]
-    + [("tolerance", "f8"), ("longest_step", "f8")]
+    + [(name, "f8") for name in ("tolerance", "longest_step", "pulse_step", "pulses_until")]
 )
 Solver = Any  # a record of dtype SOLVER
 Instruction = tuple[Any, ...]  # an operation and the numbers of earlier instructions, or a slot

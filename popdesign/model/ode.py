@@ -67,6 +67,9 @@ def _integrate(solver: Solver, lanes: Pack, done: Pack, implicit: bool) -> Pack:
         allowed = minimum(
             size, _LONGEST_DRIVEN_STEP * done if solver.driven else solver.longest_step
         )
+        if solver.pulses_until:
+            early = clock(solver)[0] - (1.0 - done) * length < solver.pulses_until
+            allowed = where(early, minimum(allowed, solver.pulse_step / length), allowed)
         last = allowed * 1.05 >= 1.0 - done
         tried = where(lanes, where(last, 1.0 - done, allowed), 1e-6)
         error = attempt(solver, lanes, done, tried, implicit)

@@ -8,6 +8,7 @@ import numpy as np
 from popdesign.model import layout
 from popdesign.model.compiled import CompiledModel, Readouts, compile_model
 from popdesign.model.layout import Record, Solver
+from popdesign.model.pulses import Pulses, pulses_of
 from popdesign.model.records import build_record, route_of
 from popdesign.model.structure import Structure
 from popdesign.population import readouts
@@ -99,10 +100,20 @@ class Course:
             times = np.where(followed, np.minimum(times, leaves), times)
         return cases._replace(times=times, present=present)
 
+    @cached_property
+    def _pulses(self) -> Pulses:
+        study, structure, record = self.trial.study, self.trial.structure, self.record
+        values = {name: parameter.value for name, parameter in study.parameters.items()}
+        values |= zip(structure.covariates, record.covariates.max(0), strict=False)
+        length = record.rows["time"].max(initial=0.0) or 1.0
+        return pulses_of(study.equations, structure.hazards, values, length)
+
     def solver(self, model: CompiledModel) -> Solver:
         if self.repeats:
             model.allow_repeats()
         solver = model.solver(len(self.record.rows), len(self.record.covariates))
+        if model.has_clock:
+            solver["pulse_step"], solver["pulses_until"] = self._pulses
         if model.needs_covariance:
             solver["covariance"] = self.trial.population.covariance.ctypes.data
         return solver
