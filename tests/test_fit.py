@@ -154,6 +154,31 @@ def test_a_frailty_fit_leaves_an_approximation_that_runs_away():
     assert found.converged and dense(np.log(found.estimates)) == pytest.approx(best.fun, abs=0.02)
 
 
+@pytest.mark.parametrize(
+    ("model", "error"),
+    [
+        ("d/dt(x) = -k * x; lag(x) = L; y = x", {"additive_sd": 0.03}),
+        ("d/dt(x) = -2 * x; d/dt(y) = 2 * x - k * y; lag(x) = L", {"proportional_sd": 0.15}),
+        ("d/dt(x) = -k * ifelse(L < 0.7, 0.2, 1) * x; y = x", {"proportional_sd": 0.15}),
+    ],
+)
+def test_exact_fits_where_a_random_effect_moves_a_jump(model, error):
+    parameters = {"k": {"value": 0.2, "sd": 0.3}, "L": {"value": 1, "sd": 0.4}}
+    arm = {"subjects": 150, "doses": [{"amount": 1, "into": "x"}], "times": [0.7, 1, 1.4, 4, 10]}
+    study = popdesign.Study(model, parameters, {"y": error}, {"d": [arm]}, fixed=["sd(L)"])
+    found, expected = fit(study, popdesign.simulate(study)), popdesign.information(study).se
+    assert found.converged
+    np.testing.assert_allclose(found.se, expected, rtol=0.35)
+    assert abs(found.estimates["L"] - 1) < 3.5 * expected["L"]
+
+
+def test_a_simulated_log_normal_baseline_of_zero_is_left_out(example):
+    error = {"conc": {"distribution": "lognormal", "additive_sd": 0.1}}
+    study = replace(example("warfarin"), observations=error)
+    arm = replace(study.design().arms[0], times=[0, 1, 6, 72])
+    assert fit(study, popdesign.simulate(study, [arm]), "focei").data.observation_count == 3 * 32
+
+
 def test_a_hessian_that_bends_down_is_no_verdict_on_the_data():
     found = fit(one_way(), table(balanced()), "focei").uncertainty
     hessian = found._minimum.hessian.copy()

@@ -19,6 +19,7 @@ from popdesign.estimation.likelihood.impossible import refuse_impossible
 from popdesign.estimation.likelihood.integration import affordable
 from popdesign.estimation.likelihood.sample import NearbyLikelihood, Sample
 from popdesign.estimation.minimiser import CONVERGED, NOISY, Minimum, Surface, minimise
+from popdesign.fisher.edges import refuse_wrong_scores
 from popdesign.runtime.draws import stream
 from popdesign.runtime.errors import ModelError
 
@@ -43,6 +44,8 @@ class Settings(NamedTuple):
 class Estimator:
     def __init__(self, cohort: Cohort, coordinates: Coordinates, settings: Settings) -> None:
         require_defined(cohort, settings.method)
+        if settings.method in ("exact", "em") and cohort.jumps:
+            refuse_wrong_scores(cohort.trial)
         self.cohort, self.coordinates, self.settings = cohort, coordinates, settings
         self.history: list[Step] = []
         self.noise = 0.0

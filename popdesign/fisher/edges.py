@@ -1,4 +1,4 @@
-"""Refusing the one kind of model whose exact scores would be wrong.
+"""Finding jumps in predictions, and refusing the one kind whose exact scores would be wrong.
 
 The score of a parameter with no random effect comes from the derivative of each prediction. That
 misses a term if the parameter moves a jump past a sample, and random effects move the jump too.
@@ -54,15 +54,15 @@ def _surprises(course: Course, subjects: np.ndarray, moved: int, width: float) -
     return np.nan_to_num(np.where(vanishes, 1.0, unexplained)).max(1, initial=0)
 
 
-def _moves_an_edge(course: Course, moved: int) -> bool:
-    """Bisects to the jumps that it finds, and sees whether other random effects have them too."""
-    cases, width = random_cases(course, 0, _SUBJECTS)[0], 2 * _REACH
+def _at_jumps(course: Course, moved: int, reach: float) -> tuple[np.ndarray, float]:
+    """Subjects just short of a jump in one input, found by bisection; and how far short at most."""
+    cases, width = random_cases(course, 0, _SUBJECTS)[0], 2 * reach
     parts = (
         np.broadcast_to(part, (cases.packs, *part.shape[1:]))
         for part in (cases.inputs, cases.covariates)
     )
     subjects = np.hstack([from_packs(part, _SUBJECTS) for part in parts])
-    subjects[:, moved] -= _REACH
+    subjects[:, moved] -= reach
     for _ in range(_HALVINGS):
         width /= 2
         halves = np.stack([subjects, subjects + width * np.eye(subjects.shape[1])[moved]])
@@ -73,8 +73,23 @@ def _moves_an_edge(course: Course, moved: int) -> bool:
             surprises.max(0) > _VISIBLE
         ]
         if not len(subjects):
-            return False
-    population = course.trial.population
+            break
+    return subjects, width
+
+
+@remembered
+def random_effects_jump(course: Course) -> bool:
+    """Whether a prediction jumps with one, as with the lag of a bolus or a subject's class."""
+    sds = np.sqrt(course.trial.population.covariance.diagonal())
+    found = (len(_at_jumps(course, moved, sd / 2)[0]) for moved, sd in enumerate(sds))
+    return _may_step(course.trial.study) and any(found)
+
+
+def _moves_an_edge(course: Course, moved: int) -> bool:
+    """Whether it meets jumps that subjects with other random effects do not have."""
+    population, (subjects, width) = course.trial.population, _at_jumps(course, moved, _REACH)
+    if not len(subjects):
+        return False
     subjects[:, : population.random] += 1e-3 * np.sqrt(population.covariance.diagonal())
     return bool((_surprises(course, subjects, moved, width) < _VISIBLE / 2).any())
 
@@ -91,7 +106,7 @@ def refuse_wrong_scores(trial: Trial) -> None:
                 name = population.names[quantity]
                 raise ModelError(
                     f"parameters.{name}: it has no random effect, yet moves a jump in a prediction "
-                    "(a lagged dose, or a comparison) past a sampling time in some subjects. Exact "
-                    f"information cannot follow that. Give {name} a variance, or list it in fixed; "
-                    "or remove the jump, with an absorption step and some additive error."
+                    "(a lagged dose, or a comparison) past a sampling time in some subjects. "
+                    f"Method 'exact' cannot follow that. Give {name} a variance, or list it in "
+                    "fixed; or remove the jump, with an absorption step and some additive error."
                 )

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from popdesign.fisher.edges import random_effects_jump
 from popdesign.population.cases import Cases, from_packs, to_packs
 from popdesign.population.trial import Course, Trial
 from popdesign.runtime.threads import in_order
@@ -63,6 +64,11 @@ class Cohort:
         """The job for each group's number. `runs` is how often it solves each pack, roughly."""
         numbers = range(len(self.groups))
         return list((map if runs * self._cost < _QUICK_WORK else in_order)(job, numbers))
+
+    @cached_property
+    def jumps(self) -> bool:
+        """Whether a posterior may have a cliff."""
+        return any(random_effects_jump(group.course) for group in self.groups)
 
     @cached_property
     def _values(self) -> list[tuple[Observation, np.ndarray]]:

@@ -96,6 +96,7 @@ class NearbyLikelihood:
 
     Following the mode harms a posterior with several modes or a curved ridge. So each subject's
     nodes follow it or stay, whichever keeps their weights more even at some nearby `probes`.
+    Where predictions jump, all stay: a node that crossed the jump would leave a step.
     """
 
     def __init__(self, sample: Sample, probes: Points) -> None:
@@ -103,7 +104,7 @@ class NearbyLikelihood:
         self._modes = self._expanded(sample.point, sample.moments[0][None], search=True).centres
         first = self._expanded(sample.point, self._modes)
         usable = (np.diagonal(first.roots[0], 0, 1, 2) > 0).all(1)
-        usable &= np.isfinite(first.centres[0]).all(1)
+        usable &= np.isfinite(first.centres[0]).all(1) & (not self._cohort.jumps)
         moved, unevenness = self._expanded(probes, self._modes), []
         for follows in (np.zeros_like(usable), usable):
             nodes = sample.based(self._mixed(first, follows))

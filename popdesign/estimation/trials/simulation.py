@@ -17,6 +17,7 @@ from popdesign.study.data.files import data_frame
 from popdesign.study.data.planned import check_writable
 from popdesign.study.data.subjects import ABOVE_LIMIT, BELOW_LIMIT, Data, Subject
 from popdesign.study.designs import Arm, Design
+from popdesign.study.observations import Observation
 from popdesign.study.study import Study
 from popdesign.study.timeline import Sample, timeline
 from popdesign.study.times import TimesAt, time_item
@@ -65,6 +66,11 @@ def _reported(study: Study, observation: str, value: float) -> tuple[float, int]
     return (uloq, ABOVE_LIMIT) if uloq is not None and value > uloq else (value, 0)
 
 
+def _can_report_zero(observation: Observation) -> bool:
+    """A log-normal value is 0 only for certain, as before the first dose, and tells nothing."""
+    return observation.distribution != "lognormal" or observation.lloq is not None
+
+
 def _subject(study: Study, label: str, arm: Arm, seen: list[tuple[Sample, float]]) -> Subject:
     """An event moves its sample among the others, so values follow the arm's own timeline."""
     queues = {
@@ -86,6 +92,7 @@ def _subjects(study: Study, group: Group) -> Iterator[Subject]:
             (replace(sample, time=float(times[j])), float(values[j]))
             for j, sample in enumerate(course.timeline.samples)
             if present[j]
+            and (values[j] or _can_report_zero(study.observations[sample.observation]))
         ]
         if seen:
             arm = _own_arm(course, [sample for sample, _ in seen], drawn)
