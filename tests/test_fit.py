@@ -179,6 +179,14 @@ def test_a_simulated_log_normal_baseline_of_zero_is_left_out(example):
     assert fit(study, popdesign.simulate(study, [arm]), "focei").data.observation_count == 3 * 32
 
 
+def test_a_long_thin_valley_is_not_flat():
+    study = one_way("y = a + b * (t + 400)", b=1.0).with_values({"a": 3000.0})
+    y = 3400 + balanced(400) + np.arange(4)
+    found = fit(study, table(y), "focei", se="hessian")
+    slope_se = math.sqrt(found.estimates["additive_variance(y)"] / (400 * 5))
+    assert found.se["b"] == pytest.approx(slope_se, rel=0.01) and not found.inestimable
+
+
 def test_a_hessian_that_bends_down_is_no_verdict_on_the_data():
     found = fit(one_way(), table(balanced()), "focei").uncertainty
     hessian = found._minimum.hessian.copy()

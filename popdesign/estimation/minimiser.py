@@ -25,6 +25,11 @@ _MOST_SETBACKS = 3
 FLAT = 1e-4  # an eigenvalue of the Hessian with a unit diagonal
 
 
+def reach_at(x: np.ndarray) -> np.ndarray:
+    """A long move in each coordinate."""
+    return np.maximum(np.abs(x) / 3, 1)
+
+
 class Slope(NamedTuple):
     x: np.ndarray
     value: float
@@ -44,7 +49,7 @@ class Slope(NamedTuple):
     def fitting_steps(self) -> np.ndarray:
         """Those that change the objective by a set amount."""
         fitting = _STEP / np.sqrt(np.abs(self.diagonal) + 1e-300)
-        widest = _WIDEST * np.maximum(np.abs(self.x) / 3, 1)
+        widest = _WIDEST * reach_at(self.x)
         return np.where(np.isfinite(self.diagonal), fitting.clip(1e-9, widest), self.steps / 30)
 
 
@@ -141,7 +146,7 @@ def promised_fall(slope: Slope, hessian: np.ndarray) -> float:
 
 def _newton_move(slope: Slope, hessian: np.ndarray) -> np.ndarray:
     """Damped until it is short enough, so that one flat direction does not hold back the rest."""
-    reach, damping = _LONGEST * np.maximum(np.abs(slope.x) / 3, 1), 0.0
+    reach, damping = _LONGEST * reach_at(slope.x), 0.0
     while True:
         move = -_solved(hessian + np.diag(damping / reach**2), slope.gradient)
         if not np.abs(move / reach).max() > 1:

@@ -11,6 +11,7 @@ from popdesign.estimation.minimiser import (
     NEGLIGIBLE,
     ROUGH,
     Minimum,
+    reach_at,
     scaled_spectrum,
 )
 
@@ -55,7 +56,11 @@ class Uncertainty:
         axes[inside] = vectors * scales[:, None]
         # A curved ridge leaves a little false curvature, but no subject has a slope along it.
         slopes = 0.5 * ((axes.T @ np.nan_to_num(self._minimum.slope.scores)) ** 2).sum(1)
-        return axes, values, (values < FLAT) | ((values < 100 * FLAT) & (slopes < 0.01 * values))
+        flat = (values < FLAT) | ((values < 100 * FLAT) & (slopes < 0.01 * values))
+        # Plenty of data can pin a long, thin valley. The slopes then bear out its curvature.
+        borne_out = (values > 0.01 * FLAT) & (values < 3 * slopes) & (slopes < 3 * values)
+        pinned = ((axes / reach_at(self.x)[:, None]) ** 2).max(0, initial=0) < values
+        return axes, values, flat & ~(borne_out & pinned)
 
     @cached_property
     def inestimable(self) -> np.ndarray:
