@@ -170,6 +170,7 @@ def test_exact_fits_where_a_random_effect_moves_a_jump(model, error):
     assert found.converged
     np.testing.assert_allclose(found.se, expected, rtol=0.35)
     assert abs(found.estimates["L"] - 1) < 3.5 * expected["L"]
+    assert "jumps" not in str(found) and "jumps" in str(replace(found, method="focei"))
 
 
 def test_a_simulated_log_normal_baseline_of_zero_is_left_out(example):

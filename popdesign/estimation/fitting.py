@@ -57,6 +57,7 @@ class Fit(Shown):
     uncertainty: Uncertainty
     steps: tuple[Step, ...] = ()
     integration_error: float = 0.0  # of the estimates, in standard errors
+    jumps: bool = False  # whether a prediction jumps with a random effect
 
     @property
     def converged(self) -> bool:
@@ -155,6 +156,11 @@ class Fit(Shown):
                 "Without interaction, every subject gets the typical subject's proportional error. "
                 "That can move the estimates far: compare them with 'focei' or 'exact'."
             )
+        if self.jumps and self.method not in ("exact", "em"):
+            notes.append(
+                f"A prediction jumps as a random effect moves, which '{self.method}' cannot follow. "
+                "Estimates and SEs may be far off: use 'exact'."
+            )
         if self.steps:
             again = sum(not step.accepted for step in self.steps)
             notes.append(
@@ -228,7 +234,7 @@ def fit(
         fitted, data, OBJECTIVE_OF.get(method, method), convention=convention, **accuracy
     )
     outcome = found.status, minimum.iterations, found.usable(se), found, tuple(estimator.history)
-    return Fit(fitted, data, method, value, *outcome, math.sqrt(estimator.noise / 2))
+    return Fit(fitted, data, method, value, *outcome, math.sqrt(estimator.noise / 2), cohort.jumps)
 
 
 def ascent(study: Study, data: Any, values: Mapping[str, float], seed: int = 0) -> Ascent:
