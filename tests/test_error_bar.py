@@ -118,6 +118,14 @@ def test_a_fixed_effect_that_moves_a_random_jump_is_refused(study):
         popdesign.information(study)
 
 
+def test_a_threshold_on_a_random_effect_is_found_inside_a_rate():
+    model = "d/dt(y) = -k * ifelse(k < slow, 0.3, 1) * y; y(0) = 1"
+    parameters = {"k": {"value": 0.2, "sd": 0.3}, "slow": 0.17}
+    study = popdesign.Study(model, parameters, {"y": {"additive_sd": 0.02}})
+    with pytest.raises(popdesign.ModelError, match=r"parameters\.slow: .* moves a jump"):
+        popdesign.information(study, [{"subjects": 50, "times": [1, 5]}])
+
+
 @pytest.mark.parametrize(
     "study", [lagged("depot", {"additive_sd": 0.3}), lagged("central", {"additive_sd": 0.3}, 0)]
 )

@@ -158,8 +158,8 @@ class Fit(Shown):
             )
         if self.jumps and self.method not in ("exact", "em"):
             notes.append(
-                f"A prediction jumps as a random effect moves, which '{self.method}' cannot follow. "
-                "Estimates and SEs may be far off: use 'exact'."
+                f"A prediction jumps as a random effect moves, which '{self.method}' cannot "
+                "follow. Estimates and SEs may be far off: use 'exact'."
             )
         if self.steps:
             again = sum(not step.accepted for step in self.steps)

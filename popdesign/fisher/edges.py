@@ -31,7 +31,8 @@ def _has_step(tree: Expression) -> bool:
 @remembered
 def _may_step(study: Study) -> bool:
     equations = study.equations
-    trees = [*equations.variables.values(), *equations.bioavailability.values()]
+    tables = equations.variables, equations.bioavailability, equations.rates, equations.initial
+    trees = (tree for table in tables for tree in table.values())
     return bool(equations.lags) or any(map(_has_step, trees))
 
 
