@@ -32,7 +32,7 @@ from popdesign.runtime.threads import free_threads, in_order, report_progress, s
 WORK_LIMIT = 8e8  # packs of nodes times samples: about half a minute in closed form
 _JOB_WORK, _LEAST_JOB = 1.5e5, 8e3  # some milliseconds, and half of one
 _JOB_SUBJECTS = 256
-_HEAD_START = 2e3  # the work that the caller does while other threads wake
+_HEAD_START = 6e3  # the work that the caller does while other threads wake
 _COST_OF_A_STATE = 3  # in a stepper, against a sample in closed form
 _PILOT = 512  # subjects whose scores are kept, to fit guesses to
 _THOROUGH = 3  # the stage
