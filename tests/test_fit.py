@@ -180,6 +180,12 @@ def test_a_simulated_log_normal_baseline_of_zero_is_left_out(example):
     assert fit(study, popdesign.simulate(study, [arm]), "focei").data.observation_count == 3 * 32
 
 
+def test_a_failure_on_the_way_names_where_the_fit_had_come():
+    study = one_way("y = a + 0.01 * sqrt(14 - a)").with_values({"a": 1, "variance(a)": 1})
+    with pytest.raises(popdesign.ModelError, match=r"The fit reached a = .*no valid value"):
+        fit(study, table(balanced() + 11))
+
+
 def test_a_long_thin_valley_is_not_flat():
     study = one_way("y = a + b * (t + 400)", b=1.0).with_values({"a": 3000.0})
     y = 3400 + balanced(400) + np.arange(4)

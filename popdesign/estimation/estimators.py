@@ -84,12 +84,27 @@ class Estimator:
         refuse_impossible(self.cohort, sample.objectives, self.settings.method)
         return sample
 
+    def _sample_on_the_way(self, x: np.ndarray, stage: int, round_: int) -> Sample:
+        try:
+            return self._sample(self._point(x), stage, round_)
+        except ModelError as error:
+            if np.array_equal(x, self.coordinates.start):
+                raise
+            pairs = zip(
+                self.cohort.population.names, self.coordinates.values(x[None])[0], strict=True
+            )
+            reached = ", ".join(f"{name} = {value:.3g}" for name, value in pairs)
+            raise ModelError(
+                f"The fit reached {reached}, and the model failed there. If one of these has run "
+                f"away, the data tell too little of it: list it in fixed. The failure was: {error}"
+            ) from None
+
     def _exact_surfaces(self, stage: int, round_: int) -> Callable[[np.ndarray], Surface]:
         def surface(x: np.ndarray) -> Surface:
             probes = self.coordinates.points(
                 x + _PROBE * np.sin(np.outer([1, 2, 4], range(1, len(x) + 1)))
             )
-            sample = self._sample(self._point(x), stage, round_)
+            sample = self._sample_on_the_way(x, stage, round_)
             nearby = NearbyLikelihood(sample, probes.among(probes.valid))
             return self.coordinates.surface(nearby, len(self.cohort))
 

@@ -190,6 +190,7 @@ class Population:
     def _percent(self) -> np.ndarray:
         return 100 / np.where(self.values == 0, np.nan, np.abs(self.values))
 
+    @np.errstate(over="ignore")
     def parameters_at(self, inputs: np.ndarray) -> dict[str, list[float]]:
         """The random parameters on their own scale, with a value for each occasion."""
         natural: dict[str, Any] = {
