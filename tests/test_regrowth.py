@@ -51,6 +51,7 @@ def test_an_unobserved_state_comes_back(model, values, times):
     ("model", "names", "count"),
     [
         (TUMOUR, "g k", 1),
+        ("d/dt(x0) = -x0; d/dt(y) = k * (R0 / (1 + x0) - 1) * y; y(0) = 1", "R0 k", 1),
         (VIRUS, "b stop", 3),
         (MARROW, "ktr slope g", 3),
         (SATURABLE, "vmax km", 0),

@@ -24,7 +24,7 @@ _OPERATIONS: dict[str, Callable[..., np.ndarray]] = {
 
 
 def _trial_values(system: System, roots: list[Node]) -> dict[Node, np.ndarray]:
-    """Parameters stay below 1, as some are fractions. States range far to either side of them."""
+    """States range far to either side of the parameters. A fraction over 1 only costs time."""
     random, values = np.random.default_rng(0), dict[Node, np.ndarray]()
     logged = {i for b in system.structure.bindings if "log" in b.distribution for i in b.inputs}
     for node in in_order(roots):
@@ -34,7 +34,7 @@ def _trial_values(system: System, roots: list[Node]) -> dict[Node, np.ndarray]:
             value = np.full(_TRIALS, node.payload)
         else:
             group, member, _ = node.payload
-            decades = (-2, 0) if group in (INPUT, "covariate") else (-4, 4)
+            decades = (-2, 2) if group in (INPUT, "covariate") else (-4, 4)
             value = 10 ** random.uniform(*decades, _TRIALS)
             value = np.log(value) if group == INPUT and member in logged else value
         values[node] = np.asarray(value, float)
