@@ -251,8 +251,16 @@ def test_no_step_leaps_over_a_smooth_pulse(late, drug):
     np.testing.assert_allclose(predicted(course, inputs).mean[:, 0], exact, 1e-3)
 
 
-@pytest.mark.parametrize("rate", ["a * t^0.5", "a * exp(-t / T)", "a * t * (T < t < T + 0.1)"])
-def test_trends_and_jumps_are_no_pulses(rate):
+@pytest.mark.parametrize(
+    "rate",
+    [
+        "a * t^0.5",
+        "a * exp(-t / T)",
+        "a * t * (T < t < T + 0.1)",
+        "(1 - exp(-t / 40) * (1 + t / 40 + (t / 40)^2 / 2 + (t / 40)^3 / 6 + (t / 40)^4 / 24))",
+    ],
+)
+def test_trends_jumps_and_rounding_are_no_pulses(rate):
     equations = parse_model(f"d/dt(y) = -{rate} * y")
     assert pulses_of(equations, [], {"a": 2, "T": 5}, 70.0).until == 0
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from popdesign.language.evaluate import FUNCTIONS
 from popdesign.model.derivatives import INPUT
-from popdesign.model.graph import ZERO, Node, in_order
-from popdesign.model.modes import reachable
+from popdesign.model.graph import Node, in_order
+from popdesign.model.modes import loops_of
 from popdesign.model.system import System
 
 _TRIALS = 256
@@ -44,11 +44,8 @@ def _trial_values(system: System, roots: list[Node]) -> dict[Node, np.ndarray]:
 def self_multiplying(system: System) -> set[int]:
     """Among the states that are always stepped."""
     matrix, found = system.matrix(), set[int]()
-    reach = reachable([{j for j, slope in enumerate(row) if slope is not ZERO} for row in matrix])
     stepped = range(system.leading, 0 if system.linear else system.settling)
-    for loop in sorted(
-        {tuple(j for j in stepped if j in reach[i] and i in reach[j]) for i in stepped}
-    ):
+    for loop in (loop for loop in loops_of(matrix) if loop[0] in stepped):
         with np.errstate(all="ignore"):
             values = _trial_values(system, [matrix[i][j] for i in loop for j in loop])
         trials = np.array([[values[matrix[i][j]] for j in loop] for i in loop]).T

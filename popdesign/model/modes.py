@@ -40,7 +40,7 @@ def reachable(feeds: list[set[int]]) -> list[set[int]]:
     return reach
 
 
-def _blocks(matrix: Matrix) -> list[tuple[int, ...]]:
+def loops_of(matrix: Matrix) -> list[tuple[int, ...]]:
     """The groups of states that exchange with each other, upstream ones first."""
     reach = reachable([{j for j, a in enumerate(row) if a is not ZERO} for row in matrix])
     order = sorted(range(len(matrix)), key=lambda i: len(reach[i]))
@@ -91,14 +91,14 @@ class ModalSolution:
     """exp(At), column by column."""
 
     def __init__(self, matrix: Matrix) -> None:
-        self._matrix, self._blocks = matrix, _blocks(matrix)
+        self._matrix, self._blocks = matrix, loops_of(matrix)
         self._neighbours: dict[Node, dict[Node, None]] = defaultdict(dict)
         self._columns = [self._column(j) for j in range(len(matrix))]
 
     @staticmethod
     def exists(matrix: Matrix) -> bool:
         small = len(matrix) <= _LARGEST_SYSTEM
-        return small and all(len(block) <= _LARGEST_BLOCK for block in _blocks(matrix))
+        return small and all(len(block) <= _LARGEST_BLOCK for block in loops_of(matrix))
 
     def _inverse_gap(self, rate: Node, other: Node) -> Node:
         self._neighbours[rate][other] = self._neighbours[other][rate] = None

@@ -10,7 +10,7 @@ from popdesign.language.tree import Equations, Name
 
 _TIMES = np.geomspace(1e-3, 30, 16384)  # of the record's length, as other samples may be tried
 _CELLS = np.diff(_TIMES)
-_LEVEL = 1e-9  # a relative change that may be rounding
+_ROUNDING = 1e-9
 _STEP_A_WIDTH = 3.0  # a step twice as long still has a stage on the pulse
 _LATER = 4.0  # times the last pulse's time, for subjects who have theirs later
 
@@ -24,8 +24,9 @@ class Pulses(NamedTuple):
 
 def _pulses_in(rate: np.ndarray, length: float) -> Pulses:
     """A flank's width is its height over its steepest slope. A pulse has its wider flank's."""
-    change = np.diff(rate)
-    (moving,) = np.nonzero(np.isfinite(change) & (np.abs(change) > _LEVEL * np.abs(rate[1:])))
+    change, usual = np.diff(rate), np.abs(rate[np.isfinite(rate) & (_TIMES < 1)]).max(initial=0)
+    noise = _ROUNDING * (np.abs(rate[1:]) + 1e-3 * usual)  # near 0 it may be a difference
+    (moving,) = np.nonzero(np.isfinite(change) & (np.abs(change) > noise))
     (turns,) = np.nonzero(np.diff(change[moving] > 0))
     if not len(turns):
         return Pulses()
