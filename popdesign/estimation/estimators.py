@@ -17,13 +17,14 @@ from popdesign.estimation.likelihood.cohort import Cohort
 from popdesign.estimation.likelihood.coordinates import Coordinates, Nearby, Points
 from popdesign.estimation.likelihood.impossible import refuse_impossible
 from popdesign.estimation.likelihood.integration import affordable
-from popdesign.estimation.likelihood.sample import NearbyLikelihood, Sample
+from popdesign.estimation.likelihood.sample import Sample, nearby_likelihood
 from popdesign.estimation.minimiser import CONVERGED, NOISY, Minimum, Surface, minimise
 from popdesign.fisher.edges import refuse_wrong_scores
 from popdesign.runtime.draws import stream
 from popdesign.runtime.errors import ModelError
 
-METHODS = ("exact", "em", *APPROXIMATIONS, "foce-lb")
+EXACT_METHODS = ("exact", "em")
+METHODS = (*EXACT_METHODS, *APPROXIMATIONS, "foce-lb")
 # The objective that a method's estimates are reported with, where that has another name.
 OBJECTIVE_OF = {"em": "exact", "foce-lb": "foce"}
 _BEARABLE = 10  # times the tolerance, once the limit on effort is reached
@@ -44,7 +45,7 @@ class Settings(NamedTuple):
 class Estimator:
     def __init__(self, cohort: Cohort, coordinates: Coordinates, settings: Settings) -> None:
         require_defined(cohort, settings.method)
-        if settings.method in ("exact", "em") and cohort.jumps:
+        if settings.method in EXACT_METHODS and cohort.jumps:
             refuse_wrong_scores(cohort.trial)
         self.cohort, self.coordinates, self.settings = cohort, coordinates, settings
         self.history: list[Step] = []
@@ -105,7 +106,7 @@ class Estimator:
                 x + _PROBE * np.sin(np.outer([1, 2, 4], range(1, len(x) + 1)))
             )
             sample = self._sample_on_the_way(x, stage, round_)
-            nearby = NearbyLikelihood(sample, probes.among(probes.valid))
+            nearby = nearby_likelihood(sample, probes.among(probes.valid))
             return self.coordinates.surface(nearby, len(self.cohort))
 
         return surface

@@ -11,7 +11,13 @@ import pandas as pd
 
 from popdesign.estimation import minimiser
 from popdesign.estimation.em import Ascent, Step, ascent_between
-from popdesign.estimation.estimators import METHODS, OBJECTIVE_OF, Estimator, Settings
+from popdesign.estimation.estimators import (
+    EXACT_METHODS,
+    METHODS,
+    OBJECTIVE_OF,
+    Estimator,
+    Settings,
+)
 from popdesign.estimation.individuals import individual_estimates
 from popdesign.estimation.likelihood.cohort import cohort_of
 from popdesign.estimation.likelihood.coordinates import Coordinates, typical_point
@@ -36,7 +42,7 @@ _ASCENT_STAGE = 6
 def _remedy(status: str, method: str) -> str:
     if status == minimiser.EXHAUSTED:
         return "Raise `iterations`, or fit again from these estimates."
-    if method not in ("exact", "em"):
+    if method not in EXACT_METHODS:
         return "Try other starting values, or method 'exact', which copes with kinks."
     if status == minimiser.NOISY:
         return "Raise `effort`, or fix a poorly estimated quantity."
@@ -156,7 +162,7 @@ class Fit(Shown):
                 "Without interaction, every subject gets the typical subject's proportional error. "
                 "That can move the estimates far: compare them with 'focei' or 'exact'."
             )
-        if self.jumps and self.method not in ("exact", "em"):
+        if self.jumps and self.method not in EXACT_METHODS:
             notes.append(
                 f"A prediction jumps as a random effect moves, which '{self.method}' cannot "
                 "follow. Estimates and SEs may be far off: use 'exact'."

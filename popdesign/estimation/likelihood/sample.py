@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from popdesign.estimation.likelihood.cohort import Cohort
-from popdesign.estimation.likelihood.coordinates import Points
+from popdesign.estimation.likelihood.coordinates import Nearby, Points
 from popdesign.estimation.likelihood.expansion import Plan, expand
 from popdesign.estimation.likelihood.posterior_nodes import (
     PLACE,
@@ -85,6 +85,12 @@ class Sample:
         )
         return Changes(*self.cohort.joined(parts, axis=2))
 
+    def objectives_at(self, nodes: list[Nodes], points: Points, placement: Placement) -> np.ndarray:
+        """Infinite where too few nodes still count: one stray node could promise anything."""
+        changes = self.weighed(nodes, points, placement)
+        found = self.objectives - 2 * changes.log_likelihood
+        return np.where(changes.thinning < _THINNEST, found, np.inf)
+
     def in_place(self, count: int) -> Placement:
         """For nodes that keep their latent variables, at this many points."""
         shape = count, len(self.cohort), self.random
@@ -96,7 +102,6 @@ class NearbyLikelihood:
 
     Following the mode harms a posterior with several modes or a curved ridge. So each subject's
     nodes follow it or stay, whichever keeps their weights more even at some nearby `probes`.
-    Where predictions jump, all stay: a node that crossed the jump would leave a step.
     """
 
     def __init__(self, sample: Sample, probes: Points) -> None:
@@ -104,7 +109,7 @@ class NearbyLikelihood:
         self._modes = self._expanded(sample.point, sample.moments[0][None], search=True).centres
         first = self._expanded(sample.point, self._modes)
         usable = (np.diagonal(first.roots[0], 0, 1, 2) > 0).all(1)
-        usable &= np.isfinite(first.centres[0]).all(1) & (not self._cohort.jumps)
+        usable &= np.isfinite(first.centres[0]).all(1)
         moved, unevenness = self._expanded(probes, self._modes), []
         for follows in (np.zeros_like(usable), usable):
             nodes = sample.based(self._mixed(first, follows))
@@ -126,8 +131,13 @@ class NearbyLikelihood:
         )
 
     def __call__(self, points: Points) -> np.ndarray:
-        """Infinite where too few nodes still count: one stray node could promise anything."""
         placement = self._mixed(self._expanded(points, self._modes), self._follows)
-        changes = self.sample.weighed(self._nodes, points, placement)
-        found = self.sample.objectives - 2 * changes.log_likelihood
-        return np.where(changes.thinning < _THINNEST, found, np.inf)
+        return self.sample.objectives_at(self._nodes, points, placement)
+
+
+def nearby_likelihood(sample: Sample, probes: Points) -> Nearby:
+    """Where predictions jump, all nodes stay: one that crossed the jump would leave a step."""
+    if not sample.cohort.jumps:
+        return NearbyLikelihood(sample, probes)
+    nodes = sample.based(sample.in_place(1))
+    return lambda points: sample.objectives_at(nodes, points, sample.in_place(len(points.inputs)))

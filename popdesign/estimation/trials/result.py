@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from popdesign.estimation.estimators import EXACT_METHODS
 from popdesign.estimation.minimiser import CONVERGED
 from popdesign.estimation.trials.refits import Refit
 from popdesign.fisher.result import Information
@@ -206,7 +207,7 @@ class Validation(Shown):
         if self.contradicted.get("exact"):
             lines.append(
                 "Exact information is a large-sample bound. Where the refits differ, believe them."
-                if self.method in ("exact", "em")
+                if self.method in EXACT_METHODS
                 else f"That may come from the small sample, or from fitting by {self.method}."
             )
         if not self.predictions["exact"].converged:
